@@ -1,0 +1,30 @@
+# Finds LLVM and MLIR 22: the install named by MLIR_DIR, else Debian's.
+
+if(NOT MLIR_DIR)
+  find_program(RADDLE_LLVM_CONFIG llvm-config-22)
+  if(RADDLE_LLVM_CONFIG)
+    execute_process(COMMAND ${RADDLE_LLVM_CONFIG} --prefix
+                    OUTPUT_VARIABLE prefix OUTPUT_STRIP_TRAILING_WHITESPACE)
+    set(MLIR_DIR ${prefix}/lib/cmake/mlir CACHE PATH "MLIR's CMake package" FORCE)
+  endif()
+endif()
+
+find_package(MLIR CONFIG)
+if(NOT MLIR_FOUND OR NOT LLVM_VERSION_MAJOR EQUAL 22)
+  message(FATAL_ERROR
+    "Raddle needs MLIR 22. Run ./dev build, or set MLIR_DIR to <prefix>/lib/cmake/mlir.")
+endif()
+
+list(APPEND CMAKE_MODULE_PATH ${MLIR_CMAKE_DIR} ${LLVM_CMAKE_DIR})
+include(TableGen)
+include(AddLLVM)
+include(AddMLIR)
+
+add_library(RaddleLLVM INTERFACE)
+target_include_directories(RaddleLLVM SYSTEM INTERFACE ${LLVM_INCLUDE_DIRS})
+target_link_libraries(RaddleLLVM INTERFACE LLVM)
+
+add_library(RaddleMLIR INTERFACE)
+target_include_directories(RaddleMLIR SYSTEM INTERFACE
+  ${MLIR_INCLUDE_DIRS} ${PROJECT_BINARY_DIR}/include)
+target_link_libraries(RaddleMLIR INTERFACE MLIR RaddleLLVM)
