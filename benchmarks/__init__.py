@@ -1,0 +1,1 @@
+"""Figures that need no GPU: the size of a main loop, and compile time."""

@@ -1,0 +1,124 @@
+"""Measures the innermost tensor-core loops in a cubin's disassembly.
+
+One trip of a loop is the forward path from its head to its back edge that issues the most
+tensor-core instructions, and the shortest such path. Code that the steady state jumps over, such
+as the retry of a barrier wait, is therefore left out.
+"""
+
+import math
+import re
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+# A 64x256x64 slice of a GEMM tile: what one warp group of a 128x256x64 tile does in one trip.
+UNIT_OF_WORK = 1 << 20
+
+LABEL = re.compile(r"\s*(\S+):\s*$")
+INSTRUCTION = re.compile(r"\s*/\*[0-9a-f]+\*/\s+(?P<guard>@\S+\s+)?(?P<opcode>[\w.]+)(?P<rest>.*);")
+
+
+@dataclass(frozen=True)
+class Instruction:
+    opcode: str
+    modifiers: tuple[str, ...]
+    conditional: bool
+    label: str | None
+
+    @property
+    def continues(self) -> bool:
+        """Whether control can reach the following instruction."""
+        return self.conditional or self.opcode not in ("BRA", "BRX", "EXIT")
+
+    @property
+    def multiply_adds(self) -> int:
+        """Per warp group for wgmma (HGMMA.64x256x16), and per warp for mma.sync (HMMA.16816)."""
+        if self.opcode in ("HGMMA", "IGMMA", "QGMMA"):
+            return math.prod(map(int, self.modifiers[0].split("x")))
+        if self.opcode in ("HMMA", "IMMA", "QMMA") and self.modifiers[0].startswith("168"):
+            return 16 * 8 * int(self.modifiers[0][3:])
+        return 0
+
+
+@dataclass(frozen=True)
+class Trip:
+    """The instructions that one steady-state iteration issues."""
+
+    instructions: tuple[Instruction, ...]
+
+    def count(self, *opcodes: str) -> int:
+        return sum(instruction.opcode in opcodes for instruction in self.instructions)
+
+    @property
+    def tensor_instructions(self) -> int:
+        return sum(instruction.multiply_adds > 0 for instruction in self.instructions)
+
+    @property
+    def multiply_adds(self) -> int:
+        return sum(instruction.multiply_adds for instruction in self.instructions)
+
+    @property
+    def normalized_length(self) -> float:
+        """Instructions per UNIT_OF_WORK multiply-adds."""
+        return len(self.instructions) * UNIT_OF_WORK / self.multiply_adds
+
+    @property
+    def block_barriers(self) -> int:
+        return self.count("BAR")
+
+    @property
+    def spill_accesses(self) -> int:
+        return self.count("LDL", "STL")
+
+
+class Program:
+    """The control flow of a listing from nvdisasm."""
+
+    def __init__(self, listing: str) -> None:
+        self.code: list[Instruction] = []
+        positions: dict[str | None, int] = {}
+        for line in listing.splitlines():
+            if match := INSTRUCTION.match(line):
+                opcode, *modifiers = match["opcode"].split(".")
+                tests_predicate = re.search(r"\bU?P[0-9]", match["rest"])
+                conditional = bool(match["guard"] or tests_predicate or "DIV" in modifiers)
+                target = re.search(r"`\((.+)\)", match["rest"]) if opcode == "BRA" else None
+                label = target[1] if target else None
+                self.code.append(Instruction(opcode, tuple(modifiers), conditional, label))
+            elif match := LABEL.match(line):
+                positions[match[1]] = len(self.code)
+        self.jumps = {i: positions[op.label] for i, op in enumerate(self.code) if op.label}
+
+    def trip(self, head: int, back_edge: int) -> Trip:
+        """Empty if the head does not lead to the back edge."""
+        # Walking backwards, each position learns its best way on: a cost, and the next position.
+        cost = {back_edge: (0, 0)}
+        following: dict[int, int] = {}
+        for position in reversed(range(head, back_edge)):
+            instruction = self.code[position]
+            exits = [position + 1] if instruction.continues else []
+            exits += [self.jumps[position]] if position in self.jumps else []
+            if viable := [choice for choice in exits if choice in cost]:
+                following[position] = min(viable, key=cost.__getitem__)
+                missed, length = cost[following[position]]
+                cost[position] = (missed - (instruction.multiply_adds > 0), length + 1)
+
+        path = [head] if head in cost else []
+        while path and path[-1] != back_edge:
+            path.append(following[path[-1]])
+        return Trip(tuple(self.code[position] for position in path))
+
+    def tensor_loops(self) -> list[Trip]:
+        """One trip of each loop that uses the tensor cores and holds no other such loop."""
+        spans = [(head, end) for end, head in self.jumps.items() if head <= end]
+        trips = {span: trip for span in spans if (trip := self.trip(*span)).multiply_adds}
+        return [
+            trip
+            for (head, end), trip in trips.items()
+            if sum(head <= start and stop <= end for start, stop in trips) == 1
+        ]
+
+
+def tensor_loops(cubin: Path, nvdisasm: Path) -> list[Trip]:
+    listing = subprocess.check_output([nvdisasm, "--print-code", cubin], text=True)
+    return Program(listing).tensor_loops()
