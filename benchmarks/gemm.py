@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import multiprocessing
 import os
 import re
 import resource
@@ -73,9 +72,7 @@ def compile_triton(tools: Path, specialize: bool) -> tuple[float, bytes, str]:
 
 def measure_triton(tools: Path, folder: Path, repeats: int, specialize: bool) -> Figures:
     # A new process for each compile, so that no cache in memory survives either.
-    with ProcessPoolExecutor(
-        1, multiprocessing.get_context("spawn"), max_tasks_per_child=1
-    ) as pool:
+    with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
         seconds, binary, log = min(
             pool.submit(compile_triton, tools, specialize).result() for _ in range(repeats)
         )
@@ -128,9 +125,7 @@ def main() -> int:
         specialized = measure_triton(tools, folder, repeats, specialize=True)
         plain = measure_triton(tools, folder, repeats, specialize=False)
     print_table({"Raddle": ours, "Triton, warp-specialized": specialized, "Triton, plain": plain})
-    print(
-        f"\nRaddle's whole bundle, with its variant for any alignment: {bundle:.2f} CPU seconds\n"
-    )
+    print(f"\nRaddle's whole bundle, with its general variant: {bundle:.2f} CPU seconds\n")
 
     targets = {
         f"at most {MAX_LOOP_INSTRUCTIONS} loop instructions": (

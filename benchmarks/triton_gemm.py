@@ -44,6 +44,8 @@ def matmul(
 def prepare(ptxas: Path, specialize: bool) -> Callable[[], tuple[bytes, str]]:
     """Does Triton's once-per-process work, and returns a cold compile: the cubin, ptxas's log."""
     triton.knobs.nvidia.ptxas = str(ptxas)
+    if triton.knobs.nvidia.ptxas.path != str(ptxas):
+        raise RuntimeError(f"Triton cannot run {ptxas}, and would use its own")
     triton.knobs.nvidia.dump_ptxas_log = True
     triton_key()
 
