@@ -13,6 +13,8 @@ namespace raddle::bundle {
 /// One sentence for the user, in lower case and with no final stop.
 struct Error {
   std::string message;
+  /// The driver's own code, if a call to it failed.
+  int driverStatus = 0;
 };
 
 /// Prints the parts one after another.

@@ -1,0 +1,119 @@
+/* The C API of libraddle-rt: loads compiled bundles and launches them.
+ *
+ * Every function is thread-safe, and an object may be destroyed while others made from it live.
+ * A function that fails leaves its outputs untouched and a message for raddleGetLastError. */
+
+#ifndef RADDLE_C_RUNTIME_H
+#define RADDLE_C_RUNTIME_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct RaddleBundle RaddleBundle;
+typedef struct RaddleDevice RaddleDevice;
+typedef struct RaddleFunction RaddleFunction;
+
+typedef enum RaddleStatus {
+  RaddleSuccess = 0,
+  /* A bundle or an argument is wrong, or something needed is missing. */
+  RaddleInvalidInput = 1,
+  /* The driver refused a call. */
+  RaddleDriverError = 2,
+  /* A running kernel faulted or hung. On a GPU a later call reports this, not the launch. */
+  RaddleKernelFault = 3,
+  RaddleOutOfHostMemory = 4
+} RaddleStatus;
+
+typedef enum RaddleKind { RaddleArray = 0, RaddleScalar = 1 } RaddleKind;
+
+typedef enum RaddleType {
+  RaddleF16 = 0,
+  RaddleBF16 = 1,
+  RaddleF32 = 2,
+  RaddleF64 = 3,
+  RaddleI1 = 4, /* one byte */
+  RaddleI8 = 5,
+  RaddleI16 = 6,
+  RaddleI32 = 7,
+  RaddleI64 = 8
+} RaddleType;
+
+typedef struct RaddleParameter {
+  int32_t kind; /* a RaddleKind */
+  int32_t type; /* a RaddleType */
+  int32_t rank;
+  int32_t unitStrideAxis; /* -1 if the declared layout names none */
+  int32_t written;
+  const int64_t *extents; /* -1 where any extent will do */
+  const char *name;       /* may be empty */
+} RaddleParameter;
+
+typedef struct RaddleArgument {
+  int32_t kind; /* a RaddleKind */
+  int32_t type; /* a RaddleType */
+  int32_t rank;
+  /* An array: the device address of its element at index 0. A scalar: a host pointer to it. */
+  const void *data;
+  const int64_t *extents;
+  const int64_t *strides; /* in elements; NULL means dense and row-major */
+} RaddleArgument;
+
+/* Why this thread's last failed call failed. Valid until its next call fails. */
+const char *raddleGetLastError(void);
+
+/* Reads the bytes of a .rdl file, and keeps no pointer to them. */
+RaddleStatus raddleBundleRead(const void *bytes, size_t size, RaddleBundle **bundle);
+void raddleBundleDestroy(RaddleBundle *bundle);
+/* What these give lives as long as the bundle. */
+const char *raddleBundleGetName(const RaddleBundle *bundle);
+size_t raddleBundleGetParameterCount(const RaddleBundle *bundle);
+RaddleStatus raddleBundleGetParameter(const RaddleBundle *bundle, size_t index,
+                                      RaddleParameter *parameter);
+
+/* Opens a GPU's primary context. `library` is the driver to load; NULL means libcuda.so.1. */
+RaddleStatus raddleDeviceOpen(const char *library, int ordinal, RaddleDevice **device);
+/* The same, with a function that does what dlsym does on the driver. */
+RaddleStatus raddleDeviceOpenWith(void *(*getProcAddress)(const char *name), int ordinal,
+                                  RaddleDevice **device);
+void raddleDeviceDestroy(RaddleDevice *device);
+const char *raddleDeviceGetName(const RaddleDevice *device);
+
+/* For programs that have no other way to manage device memory. `stream` is a CUstream. */
+RaddleStatus raddleDeviceAllocate(RaddleDevice *device, size_t size, void **pointer);
+RaddleStatus raddleDeviceFree(RaddleDevice *device, void *pointer);
+RaddleStatus raddleDeviceWrite(RaddleDevice *device, void *to, const void *from, size_t size);
+RaddleStatus raddleDeviceRead(RaddleDevice *device, void *to, const void *from, size_t size);
+RaddleStatus raddleDeviceSynchronize(RaddleDevice *device, void *stream);
+
+/* Loads the code for `target`; NULL means the target that best suits the device. */
+RaddleStatus raddleFunctionLoad(RaddleDevice *device, const RaddleBundle *bundle,
+                                const char *target, RaddleFunction **function);
+/* Its launches must have finished. */
+void raddleFunctionDestroy(RaddleFunction *function);
+/* Why the driver was given PTX and not the cubin; empty if it took every cubin. */
+const char *raddleFunctionGetLoadRemark(const RaddleFunction *function);
+
+RaddleStatus raddleFunctionGetWorkspaceSize(const RaddleFunction *function,
+                                            const RaddleArgument *arguments, size_t count,
+                                            size_t *size);
+
+/* Gives a line for each launch: the variant that these arguments select, and why no earlier one
+ * runs. The text is valid until this thread calls this function again. */
+RaddleStatus raddleFunctionExplain(const RaddleFunction *function, const RaddleArgument *arguments,
+                                   size_t count, const char **text);
+
+/* Queues the function on `stream`. Allocates no device memory and never waits, so a CUDA graph can
+ * capture it. The workspace is 256-byte aligned, or NULL if its size is 0. */
+RaddleStatus raddleFunctionLaunch(const RaddleFunction *function, const RaddleArgument *arguments,
+                                  size_t count, void *workspace, size_t workspaceSize,
+                                  void *stream);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif /* RADDLE_C_RUNTIME_H */

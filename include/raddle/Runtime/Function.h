@@ -1,0 +1,87 @@
+// A bundle loaded on a device, ready to launch.
+
+#ifndef RADDLE_RUNTIME_FUNCTION_H
+#define RADDLE_RUNTIME_FUNCTION_H
+
+#include "raddle/Runtime/Arguments.h"
+#include "raddle/Runtime/Device.h"
+
+namespace raddle::runtime {
+
+/// The target called `name`, or with no name the one that best suits a device of this compute
+/// capability. Either must be able to run there.
+Result<const bundle::Target *> selectTarget(const bundle::Bundle &bundle, int capability,
+                                            std::string_view name = {});
+
+struct Workspace {
+  /// Aligned to 256 bytes, as every device allocation is.
+  cuda::DevicePointer address = 0;
+  size_t bytes = 0;
+};
+
+/// The variant that one launch takes.
+struct Choice {
+  size_t index = 0;
+  std::string_view name;
+  /// For each earlier variant, its name and the text of the condition that failed.
+  std::vector<std::pair<std::string_view, std::string_view>> skipped;
+
+  /// Such as "variant 'general' runs, because 'tma' requires: a is 16-byte aligned".
+  std::string describe() const;
+};
+
+/// Loading does all the work that may allocate or wait. Nothing changes afterwards, so any number
+/// of threads may launch at once.
+class Function {
+public:
+  /// `bundle` must pass bundle::verify, as one from bundle::deserialize does.
+  static Result<std::unique_ptr<Function>>
+  load(std::shared_ptr<Device> device, const bundle::Bundle &bundle, std::string_view target = {});
+
+  Function(const Function &) = delete;
+  Function &operator=(const Function &) = delete;
+  ~Function();
+
+  const std::string &getTargetName() const { return target.name; }
+  /// Why the driver was given PTX and not the cubin; empty if it took every cubin.
+  const std::string &getLoadRemark() const { return loadRemark; }
+
+  Result<size_t> getWorkspaceBytes(std::span<const Argument> arguments) const;
+
+  /// What `launch` does with these arguments, one entry per launch of the plan. The entries point
+  /// into this function.
+  Result<std::vector<Choice>> explain(std::span<const Argument> arguments) const;
+
+  /// Queues the plan's launches on `stream`. Allocates no device memory and never waits, so a
+  /// graph can capture it. Bad arguments are found before anything is queued.
+  Status launch(std::span<const Argument> arguments, Workspace workspace = {},
+                cuda::Stream stream = nullptr) const;
+
+private:
+  struct Kernel {
+    cuda::Function handle = nullptr;
+    int64_t residentClusters = 1;
+  };
+  struct Call;
+
+  Function(std::shared_ptr<Device> device, std::vector<bundle::Parameter> parameters,
+           bundle::Target target)
+      : device(std::move(device)), parameters(std::move(parameters)), target(std::move(target)) {}
+
+  Status loadModule(const bundle::Module &module);
+  Status loadKernels();
+  Result<Choice> choose(size_t launch, std::span<const Argument> bound) const;
+  Result<Call> prepare(size_t launch, std::span<const Argument> bound, Workspace workspace) const;
+
+  std::shared_ptr<Device> device;
+  std::vector<bundle::Parameter> parameters;
+  bundle::Target target;
+  std::vector<cuda::Module> modules;
+  /// By launch, then by variant.
+  std::vector<std::vector<Kernel>> kernels;
+  std::string loadRemark;
+};
+
+} // namespace raddle::runtime
+
+#endif // RADDLE_RUNTIME_FUNCTION_H

@@ -1,0 +1,56 @@
+// Fills the table of CUDA entry points and words their errors.
+
+#include "raddle/Runtime/CudaApi.h"
+
+namespace raddle::runtime::cuda {
+
+bundle::Result<Api> Api::load(const GetProcAddress &getProcAddress) {
+  const char *missing = nullptr;
+  auto bind = [&]<typename Entry>(Entry &entry, const char *name) {
+    entry = reinterpret_cast<Entry>(getProcAddress(name));
+    if (!entry && !missing)
+      missing = name;
+  };
+  // These are the names that cuda.h's macros expand to: those without "_v2" take 32-bit sizes.
+  Api api{};
+  bind(api.init, "cuInit");
+  bind(api.getErrorName, "cuGetErrorName");
+  bind(api.getErrorString, "cuGetErrorString");
+  bind(api.deviceGet, "cuDeviceGet");
+  bind(api.deviceGetName, "cuDeviceGetName");
+  bind(api.deviceGetAttribute, "cuDeviceGetAttribute");
+  bind(api.devicePrimaryCtxRetain, "cuDevicePrimaryCtxRetain");
+  bind(api.devicePrimaryCtxRelease, "cuDevicePrimaryCtxRelease_v2");
+  bind(api.ctxGetCurrent, "cuCtxGetCurrent");
+  bind(api.ctxSetCurrent, "cuCtxSetCurrent");
+  bind(api.memAlloc, "cuMemAlloc_v2");
+  bind(api.memFree, "cuMemFree_v2");
+  bind(api.memcpyHtoD, "cuMemcpyHtoD_v2");
+  bind(api.memcpyDtoH, "cuMemcpyDtoH_v2");
+  bind(api.streamSynchronize, "cuStreamSynchronize");
+  bind(api.moduleLoadData, "cuModuleLoadData");
+  bind(api.moduleUnload, "cuModuleUnload");
+  bind(api.moduleGetFunction, "cuModuleGetFunction");
+  bind(api.funcSetAttribute, "cuFuncSetAttribute");
+  bind(api.occupancyMaxActiveBlocksPerMultiprocessor,
+       "cuOccupancyMaxActiveBlocksPerMultiprocessor");
+  bind(api.occupancyMaxActiveClusters, "cuOccupancyMaxActiveClusters");
+  bind(api.launchKernelEx, "cuLaunchKernelEx");
+  bind(api.tensorMapEncodeTiled, "cuTensorMapEncodeTiled");
+  if (missing)
+    return bundle::makeError("the CUDA driver has no ", missing,
+                             "; Raddle needs a driver for CUDA 12.0 or later");
+  return api;
+}
+
+bundle::Status Api::check(Code code, std::string_view action) const {
+  if (code == 0)
+    return {};
+  const char *name = nullptr;
+  const char *text = nullptr;
+  if (getErrorName(code, &name) != 0 || getErrorString(code, &text) != 0 || !name || !text)
+    return bundle::Error{bundle::concat(action, " failed with CUDA error ", code), code};
+  return bundle::Error{bundle::concat(action, " failed with ", name, " (", text, ")"), code};
+}
+
+} // namespace raddle::runtime::cuda

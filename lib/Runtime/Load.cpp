@@ -1,0 +1,156 @@
+// Picks a bundle's target for a device and loads its kernels.
+
+#include "LaunchConfig.h"
+#include "raddle/Runtime/Function.h"
+
+#include <algorithm>
+#include <charconv>
+#include <map>
+
+namespace raddle::runtime {
+namespace {
+
+using bundle::concat;
+using bundle::makeError;
+
+/// Higher for a better fit, and 0 if the target cannot run. Code for "sm_90a" runs only on
+/// compute capability 9.0; code for "sm_80" also runs on every later one.
+int rankTarget(std::string_view name, int capability) {
+  if (!name.starts_with("sm_"))
+    return 0;
+  int needed = 0;
+  const char *end = name.data() + name.size();
+  std::string_view suffix(std::from_chars(name.data() + 3, end, needed).ptr, end);
+  if (suffix == "a")
+    return needed == capability ? capability + 1 : 0;
+  return suffix.empty() && needed > 0 && needed <= capability ? needed : 0;
+}
+
+Result<int64_t> countResidentClusters(const Device &device, cuda::Function kernel,
+                                      const bundle::Variant &variant) {
+  const cuda::Api &api = device.getApi();
+  int count = 0;
+  cuda::Code code = 0;
+  if (variant.clusterSize == 1) {
+    code = api.occupancyMaxActiveBlocksPerMultiprocessor(
+        &count, kernel, static_cast<int>(variant.threads), variant.sharedBytes);
+    count *= device.getProperties().multiprocessors;
+  } else {
+    // A cluster stays within one GPC, so this can be less than the SMs over the cluster size.
+    cuda::ClusterAttribute cluster;
+    cuda::LaunchConfig config =
+        makeLaunchConfig(variant, {variant.clusterSize, 1, 1}, nullptr, cluster);
+    code = api.occupancyMaxActiveClusters(&count, kernel, &config);
+  }
+  RADDLE_TRY(api.check(code, concat("finding the occupancy of '", variant.entry, "'")));
+  return int64_t{std::max(count, 1)};
+}
+
+/// Opts in to more than 48 KB of shared memory and more than 8 blocks a cluster.
+Status raiseLimits(const Device &device, cuda::Function kernel, const bundle::Variant &variant,
+                   uint32_t &allowedSharedBytes) {
+  using enum cuda::FunctionAttribute;
+  const cuda::Api &api = device.getApi();
+  const Device::Properties &properties = device.getProperties();
+  if (variant.threads > 1024)
+    return makeError("'", variant.entry, "' has ", variant.threads,
+                     " threads a block, and the limit is 1024");
+  if (int64_t{variant.sharedBytes} > properties.maxSharedBytes)
+    return makeError("'", variant.entry, "' needs ", variant.sharedBytes,
+                     " bytes of shared memory, and ", properties.name, " gives a block ",
+                     properties.maxSharedBytes);
+  if (variant.sharedBytes > allowedSharedBytes) {
+    allowedSharedBytes = variant.sharedBytes;
+    RADDLE_TRY(api.check(api.funcSetAttribute(kernel, MaxDynamicSharedSizeBytes,
+                                              static_cast<int>(variant.sharedBytes)),
+                         concat("reserving shared memory for '", variant.entry, "'")));
+  }
+  if (variant.clusterSize > 8)
+    RADDLE_TRY(api.check(api.funcSetAttribute(kernel, NonPortableClusterSizeAllowed, 1),
+                         concat("allowing large clusters for '", variant.entry, "'")));
+  return {};
+}
+
+} // namespace
+
+Result<const bundle::Target *> selectTarget(const bundle::Bundle &bundle, int capability,
+                                            std::string_view name) {
+  const bundle::Target *best = nullptr;
+  std::string names;
+  for (const bundle::Target &target : bundle.targets) {
+    names += (names.empty() ? "" : ", ") + target.name;
+    if (name.empty()
+            ? !best || rankTarget(target.name, capability) > rankTarget(best->name, capability)
+            : target.name == name)
+      best = &target;
+  }
+  if (!best)
+    return makeError("the bundle has no code for target '", name, "'; it has ", names);
+  if (rankTarget(best->name, capability) == 0)
+    return makeError("code for ", name.empty() ? names : best->name,
+                     " does not run on this device, which is sm_", capability);
+  return best;
+}
+
+Result<std::unique_ptr<Function>> Function::load(std::shared_ptr<Device> device,
+                                                 const bundle::Bundle &bundle,
+                                                 std::string_view targetName) {
+  Result<const bundle::Target *> target =
+      selectTarget(bundle, device->getProperties().capability, targetName);
+  RADDLE_TRY(target);
+  Device::Scope scope(*device);
+  std::unique_ptr<Function> function(new Function(device, bundle.parameters, **target));
+  for (const bundle::Module &module : function->target.modules)
+    RADDLE_TRY(function->loadModule(module));
+  RADDLE_TRY(function->loadKernels());
+  return function;
+}
+
+Function::~Function() {
+  Device::Scope scope(*device);
+  for (cuda::Module module : modules)
+    device->getApi().moduleUnload(module);
+}
+
+Status Function::loadModule(const bundle::Module &module) {
+  const cuda::Api &api = device->getApi();
+  auto loadImage = [&](const std::string &image, std::string_view action) {
+    cuda::Module handle = nullptr;
+    Status status = api.check(api.moduleLoadData(&handle, image.c_str()), action);
+    if (status)
+      modules.push_back(handle);
+    return status;
+  };
+  if (module.cubin.empty()) {
+    loadRemark = "the bundle has no cubin, so the driver compiled its PTX";
+    return loadImage(module.ptx, "loading the PTX");
+  }
+  Status cubin = loadImage(module.cubin, "loading the cubin");
+  if (cubin || module.ptx.empty())
+    return cubin;
+  // The emulator, a chip of a later generation and a driver older than ptxas all refuse the cubin.
+  loadRemark = cubin.message() + ", so the driver compiled the PTX";
+  return loadImage(module.ptx, "the driver refused the cubin, and loading the PTX");
+}
+
+Status Function::loadKernels() {
+  const cuda::Api &api = device->getApi();
+  // Variants may share a kernel, whose limit must then suit them all.
+  std::map<cuda::Function, uint32_t> allowedSharedBytes;
+  for (const bundle::Launch &launch : target.launches) {
+    kernels.emplace_back();
+    for (const bundle::Variant &variant : launch.variants) {
+      cuda::Function kernel = nullptr;
+      RADDLE_TRY(
+          api.check(api.moduleGetFunction(&kernel, modules[variant.module], variant.entry.c_str()),
+                    concat("finding the kernel '", variant.entry, "'")));
+      RADDLE_TRY(raiseLimits(*device, kernel, variant, allowedSharedBytes[kernel]));
+      Result<int64_t> resident = countResidentClusters(*device, kernel, variant);
+      RADDLE_TRY(resident);
+      kernels.back().push_back({kernel, *resident});
+    }
+  }
+  return {};
+}
+
+} // namespace raddle::runtime
