@@ -35,12 +35,14 @@ def main() -> int:
 
     ruff = [sys.executable, "-m", "ruff", "--quiet"]
     clang_format = ["clang-format-22", *(["-i"] if args.fix else ["--dry-run", "--Werror"])]
-    # Each formatter runs after the tool whose fixes it may have to tidy.
+    if args.fix:
+        run([*ruff, "check", "--fix-only"], python)
+    # The formatters run after the fixes, which they may have to tidy.
     results = {
         "clang-tidy": not cpp or clang_tidy.check(cpp, args.fix),
         "clang-format": run(clang_format, cpp),
-        "ruff check": run([*ruff, "check", "--fix" if args.fix else "--no-fix"], python),
         "ruff format": run([*ruff, "format", *([] if args.fix else ["--diff"])], python),
+        "ruff check": run([*ruff, "check", "--no-fix"], python),
         "mypy": run([sys.executable, "-m", "mypy", "--no-error-summary"], typed),
     }
     failed = [tool for tool, passed in results.items() if not passed]

@@ -100,12 +100,13 @@ class Kernel:
     def report(self):
         return json.loads(self.bundle.with_name("bundle.json").read_text())
 
-    def run(self, device, *arguments, sms=2, seed=1):
+    def run(self, device, *arguments, sms=2, seed=1, precompiled=True):
         """Takes arrays, Outputs, InOuts and scalars such as "i32=5"; returns what was written."""
         if device == "interpreter":
             command = [self.source, "--device", device]
         else:
-            command = [self.bundle, "--device", device, "--sanitize", "--sms", sms, "--seed", seed]
+            program = [self.bundle] if precompiled else [self.source, "--target", "sm_90a"]
+            command = [*program, "--device", device, "--sanitize", "--sms", sms, "--seed", seed]
 
         saved = []
         for index, argument in enumerate(arguments):
@@ -156,7 +157,7 @@ def assert_within_tolerance(actual, exact, plain):
 
 
 def assert_formula(actual, formula, inputs, dtype):
-    """Judges `actual` by `formula` in float64, with the same formula in float32 as the plain one."""
+    """Judges by `formula` in float64. The plain implementation is that formula in float32."""
     __tracebackhide__ = True
     exact = formula(*(array.astype(np.float64) for array in inputs))
     assert_within_tolerance(actual, exact, rounded(formula(*inputs), dtype))
