@@ -14,6 +14,7 @@ option(RADDLE_BUILD_TESTS "Build the unit tests and configure lit" ON)
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 include(RaddleDependencies)
 include(AddRaddle)
+include(RaddleTableGen)
 include(LinkNvidiaTools)
 
 add_subdirectory(include/raddle)

@@ -1,0 +1,36 @@
+// The choices that affect only speed. The compiler makes those that are left open.
+
+#ifndef RADDLE_COMPILER_MAPPING_H
+#define RADDLE_COMPILER_MAPPING_H
+
+#include "llvm/Support/Error.h"
+#include "llvm/Support/JSON.h"
+
+#include <optional>
+
+namespace raddle {
+
+struct Mapping {
+  /// The warp groups that share each tile.
+  std::optional<unsigned> groups;
+  /// The slots of the rings that a loop fills from global memory.
+  std::optional<unsigned> stages;
+  /// The blocks in a cluster.
+  std::optional<unsigned> cluster;
+  /// The grid's tiles are visited in bands of this many rows, a column at a time.
+  std::optional<unsigned> order;
+  /// Whether a block stays on its processor and takes one tile after another.
+  std::optional<bool> persistent;
+  /// Whether loads have a role of their own.
+  std::optional<bool> specialize;
+
+  /// Reads a JSON object with these keys.
+  static llvm::Expected<Mapping> parse(llvm::StringRef json);
+  /// The same from a file, which errors name.
+  static llvm::Expected<Mapping> read(llvm::StringRef path);
+  llvm::json::Value toJSON() const;
+};
+
+} // namespace raddle
+
+#endif // RADDLE_COMPILER_MAPPING_H

@@ -1,0 +1,43 @@
+// The tile dialect.
+
+#ifndef RADDLE_DIALECT_TILE_IR_TILE_H
+#define RADDLE_DIALECT_TILE_IR_TILE_H
+
+#include "mlir/Bytecode/BytecodeOpInterface.h"
+#include "mlir/IR/Builders.h"
+#include "mlir/IR/BuiltinTypes.h"
+#include "mlir/IR/OpImplementation.h"
+#include "mlir/Interfaces/InferTypeOpInterface.h"
+#include "mlir/Interfaces/SideEffectInterfaces.h"
+
+namespace raddle::tile {
+
+/// The extents of an aligned array are at most this. What is left of 31 bits is room for offsets
+/// inside a tile and for the steps of a loop.
+constexpr int64_t kMaxAlignedExtent = (int64_t{1} << 31) - (int64_t{1} << 24);
+
+/// The axis that the array's type declares to have unit stride, if any.
+std::optional<int> getUnitAxis(mlir::MemRefType array);
+/// Whether the array is of an aligned class; see `#tile.unaligned`.
+bool isAligned(mlir::MemRefType array);
+/// The bytes that an element takes in memory.
+int64_t getElementBytes(mlir::Type element);
+/// The value that leaves a reduction unchanged.
+enum class Reduction : uint32_t;
+mlir::TypedAttr getIdentity(Reduction kind, mlir::Type element);
+
+mlir::LogicalResult verifyAccess(mlir::Operation *op);
+
+} // namespace raddle::tile
+
+#include "raddle/Dialect/Tile/IR/TileDialect.h.inc"
+#include "raddle/Dialect/Tile/IR/TileEnums.h.inc"
+#include "raddle/Dialect/Tile/IR/TileInterfaces.h.inc"
+
+#define GET_ATTRDEF_CLASSES
+#include "raddle/Dialect/Tile/IR/TileAttrs.h.inc"
+
+#define GET_OP_CLASSES
+#include "raddle/Dialect/Tile/IR/TileOps.h.inc"
+
+#endif // RADDLE_DIALECT_TILE_IR_TILE_H

@@ -1,0 +1,95 @@
+// The tile dialect, its attributes, and the constraints that its ops share.
+
+#ifndef RADDLE_DIALECT_TILE_IR_TILEDIALECT_TD
+#define RADDLE_DIALECT_TILE_IR_TILEDIALECT_TD
+
+include "mlir/IR/AttrTypeBase.td"
+include "mlir/IR/EnumAttr.td"
+include "mlir/IR/OpBase.td"
+
+def Tile_Dialect : Dialect {
+  let name = "tile";
+  let cppNamespace = "::raddle::tile";
+  let summary = "What a kernel computes: sequential, by value, with no hardware";
+  let description = [{
+    A kernel is a `func.func` without results. Its parameters are arrays
+    (`memref`s) and scalars, and it holds one `tile.grid`. Tiles are static
+    `tensor`s of any extent. The elementwise ops of `arith` and `math` apply to
+    tiles and scalars, and `scf.for` and `scf.if` nest freely.
+
+    An array's type gives its *class*: the axis with unit stride, which is the
+    last unless a layout such as `strided<[1, ?]>` says otherwise, and 16-byte
+    alignment, unless it is marked `#tile.unaligned`. The class is a hint about
+    what to make fast. A bundle also holds a general variant that takes any
+    strides and alignment.
+  }];
+  let useDefaultAttributePrinterParser = 1;
+}
+
+def Tile_UnalignedAttr : AttrDef<Tile_Dialect, "Unaligned"> {
+  let mnemonic = "unaligned";
+  let summary = "Marks an array of which no alignment may be assumed";
+  let description = [{
+    Without this mark, an array with a unit-stride axis is *aligned*: its
+    address and its other strides are multiples of 16 bytes, and its extents
+    fit 31 bits. The launch plan checks that.
+
+    ```mlir
+    memref<?x?xbf16, #tile.unaligned>
+    ```
+  }];
+}
+
+def Tile_Reduction : I32EnumAttr<"Reduction", "how elements combine", [
+    I32EnumAttrCase<"Sum", 0, "sum">,
+    I32EnumAttrCase<"Max", 1, "max">,
+    I32EnumAttrCase<"Min", 2, "min">]> {
+  let cppNamespace = "::raddle::tile";
+}
+
+def Tile_Element : AnyTypeOf<[F16, BF16, F32, F64, I1, I8, I16, I32, I64, Index]>;
+
+def Tile_Tile : Type<StaticShapeTensorOf<[Tile_Element]>.predicate,
+                     "tile (a static tensor of f16, bf16, f32, f64, i1 to i64 or index)",
+                     "::mlir::RankedTensorType">;
+
+def Tile_Array : Type<MemRefOf<[F16, BF16, F32, F64, I1, I8, I16, I32, I64]>.predicate,
+                      "array (a memref of f16, bf16, f32, f64 or i1 to i64)",
+                      "::mlir::MemRefType">;
+
+def Tile_AccessOpInterface : OpInterface<"AccessOpInterface"> {
+  let cppNamespace = "::raddle::tile";
+  let description = [{
+    An op that reads or writes one tile of an array.
+  }];
+  let methods = [
+    InterfaceMethod<"The array.", "::mlir::TypedValue<::mlir::MemRefType>", "getArray">,
+    InterfaceMethod<"The tile's first index on each axis of the array.",
+                    "::mlir::Operation::operand_range", "getOffsets">,
+    InterfaceMethod<"The `axes` attribute, or null.", "::mlir::DenseI64ArrayAttr", "getAxesAttr">,
+    InterfaceMethod<"The tile's type.", "::mlir::ShapedType", "getTileType">,
+    InterfaceMethod<"Whether the array is written.", "bool", "isWrite">
+  ];
+  let extraClassDeclaration = [{
+    /// For each axis of the tile, the axis of the array that it runs along.
+    ::llvm::SmallVector<int64_t> getArrayAxes();
+  }];
+  let verify = [{ return ::raddle::tile::verifyAccess($_op); }];
+}
+
+// The part of an access's syntax that names the tile.
+class Tile_Access {
+  string format = " $array `[` $offsets `]` (`axes` $axes^)? ";
+}
+
+class Tile_AccessMethods<string tile, string writes> {
+  code declarations =
+      "::mlir::ShapedType getTileType() { return ::mlir::cast<::mlir::ShapedType>(" # tile #
+      ".getType()); }\n bool isWrite() { return " # writes # "; }\n";
+}
+
+class Tile_PadHasElementType : OptionalTypesMatchWith<
+    "the padding has the array's element type", "array", "pad",
+    "::mlir::cast<::mlir::MemRefType>($_self).getElementType()">;
+
+#endif // RADDLE_DIALECT_TILE_IR_TILEDIALECT_TD

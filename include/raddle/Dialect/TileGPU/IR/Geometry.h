@@ -1,0 +1,63 @@
+// How tiles are cut into the pieces that single instructions handle. The passes that choose
+// layouts, the lowering and the launch plan all derive the pieces from the types, through these.
+
+#ifndef RADDLE_DIALECT_TILEGPU_IR_GEOMETRY_H
+#define RADDLE_DIALECT_TILEGPU_IR_GEOMETRY_H
+
+#include "raddle/Dialect/TileGPU/IR/TileGPU.h"
+
+namespace raddle::tilegpu {
+
+/// How an accumulator is divided among warp groups and matrix instructions.
+struct MatrixTiling {
+  const Target *target;
+  /// The groups along each axis. Groups along M take the blocks of rows in rotation.
+  int64_t groupsM, groupsN;
+  /// The instructions that each group issues along each axis, for one step of K.
+  int64_t repeatsM, repeatsN;
+  /// The N of one instruction.
+  int64_t n;
+
+  static MatrixTiling get(const Target &target, llvm::ArrayRef<int64_t> shape, int64_t groups);
+
+  int64_t getPaddedM() const { return target->matrix.m * groupsM * repeatsM; }
+  int64_t getPaddedN() const { return n * repeatsN * groupsN; }
+  RegisterLayout getAccumulatorLayout() const;
+  /// The layout of an A operand in registers; `k` is a multiple of the instruction's.
+  RegisterLayout getOperandLayout(int64_t k) const;
+};
+
+/// The box in which the engine copies a tile of rank 2, with `sharers` blocks dividing the work.
+Coordinate getFetchBox(const Target &target, const SharedLayout &layout, int64_t sharers);
+
+/// The boxes that each warp of a `tilegpu.buffered_store` has in its buffer.
+constexpr int64_t kStoreBoxesPerWarp = 2;
+constexpr int64_t kStoreBoxBytes = 2048;
+
+/// The box that one warp of a `tilegpu.buffered_store` writes at a time, if the layout allows one.
+std::optional<SharedLayout> getStoreBox(mlir::RankedTensorType tile, int innerAxis);
+
+/// The axis of the access's tile that runs along the array's unit-stride axis, if one does.
+std::optional<int> getContiguousAxis(tile::AccessOpInterface access);
+/// That axis, or else the last: the best guess at what is contiguous.
+int getInnerAxis(tile::AccessOpInterface access);
+
+/// What the engine must be told about an array to copy boxes of it.
+struct TensorMap {
+  /// The kernel's parameter.
+  unsigned array;
+  /// The array's axes, innermost first, and the box's extent along each.
+  llvm::SmallVector<int64_t> axes, box;
+  int64_t swizzleBytes;
+
+  bool operator==(const TensorMap &) const = default;
+};
+
+/// The map that `op` uses, if it is a copy or a store by the engine.
+std::optional<TensorMap> getTensorMap(const Target &target, mlir::Operation *op);
+/// The distinct maps of a kernel, in the order in which they follow its other parameters.
+llvm::SmallVector<TensorMap> collectTensorMaps(const Target &target, mlir::Operation *kernel);
+
+} // namespace raddle::tilegpu
+
+#endif // RADDLE_DIALECT_TILEGPU_IR_GEOMETRY_H

@@ -1,0 +1,56 @@
+// The tilegpu dialect.
+
+#ifndef RADDLE_DIALECT_TILEGPU_IR_TILEGPU_H
+#define RADDLE_DIALECT_TILEGPU_IR_TILEGPU_H
+
+#include "raddle/Dialect/Tile/IR/Tile.h"
+#include "raddle/Layout/SharedLayout.h"
+#include "raddle/Target/Target.h"
+
+#include "mlir/IR/TensorEncoding.h"
+#include "mlir/Interfaces/InferIntRangeInterface.h"
+
+namespace raddle::tilegpu {
+
+constexpr llvm::StringLiteral kTargetAttr = "tilegpu.target";
+constexpr llvm::StringLiteral kMappingAttr = "tilegpu.mapping";
+constexpr llvm::StringLiteral kClusterAttr = "tilegpu.cluster";
+constexpr llvm::StringLiteral kGroupsAttr = "tilegpu.groups";
+constexpr llvm::StringLiteral kSharedBytesAttr = "tilegpu.shared_bytes";
+
+/// Whether `type` is a tile with a register layout.
+bool hasLayout(mlir::Type type);
+/// The layout of a type that has one.
+const RegisterLayout &getLayout(mlir::Type type);
+mlir::RankedTensorType withLayout(mlir::ShapedType tile, const RegisterLayout &layout);
+
+} // namespace raddle::tilegpu
+
+#include "raddle/Dialect/TileGPU/IR/TileGPUDialect.h.inc"
+#include "raddle/Dialect/TileGPU/IR/TileGPUEnums.h.inc"
+
+#define GET_ATTRDEF_CLASSES
+#include "raddle/Dialect/TileGPU/IR/TileGPUAttrs.h.inc"
+
+#define GET_TYPEDEF_CLASSES
+#include "raddle/Dialect/TileGPU/IR/TileGPUTypes.h.inc"
+
+#define GET_OP_CLASSES
+#include "raddle/Dialect/TileGPU/IR/TileGPUOps.h.inc"
+
+namespace raddle::tilegpu {
+
+// These read the attributes of the kernel that is, or holds, `op`.
+
+/// The kernel's target; without one, an error and null.
+const Target *requireTarget(mlir::Operation *op);
+/// The kernel's mapping; without one, a mapping that pins nothing.
+MappingAttr getMapping(mlir::Operation *op);
+int64_t getClusterSize(mlir::Operation *op);
+
+/// Tells the user, in a remark at `op`, that something takes a slower way than it might, and why.
+void reportFallback(mlir::Operation *op, const llvm::Twine &reason);
+
+} // namespace raddle::tilegpu
+
+#endif // RADDLE_DIALECT_TILEGPU_IR_TILEGPU_H

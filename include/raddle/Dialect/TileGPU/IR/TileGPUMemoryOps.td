@@ -1,0 +1,93 @@
+// The tilegpu ops that rings are lowered to: mutable buffers, and barriers with phases.
+// TileGPUOps.td includes this file.
+
+def TileGPU_ViewOp : TileGPU_Op<"view", [Pure]> {
+  let summary = "The tile that starts at a byte offset in shared memory";
+  let arguments = (ins TileGPU_MemoryType:$memory, I32:$offset);
+  let results = (outs TileGPU_SharedType:$result);
+  let assemblyFormat = "$memory `[` $offset `]` attr-dict `:` qualified(type($result))";
+}
+
+def TileGPU_CopyOp : TileGPU_Op<"copy",
+    [Tile_AccessOpInterface, AttrSizedOperandSegments, Tile_PadHasElementType<>]> {
+  let summary = "A `tilegpu.fetch` into a given place";
+  let description = [{
+    With a barrier, one thread gives the copy to the engine, which counts the
+    bytes off that barrier as they land. Without, all threads of the role copy.
+
+    ```mlir
+    tilegpu.copy %a[%m, %k] into %tile signal %full[%slot] : memref<?x?xbf16> -> !a
+    ```
+  }];
+  let arguments = (ins Arg<Tile_Array, "", [MemRead]>:$array, Variadic<Index>:$offsets,
+                       Optional<Tile_Element>:$pad,
+                       Arg<TileGPU_SharedType, "", [MemWrite]>:$destination,
+                       Optional<TileGPU_MemoryType>:$barriers, Optional<I32>:$index,
+                       OptionalAttr<DenseI64ArrayAttr>:$axes, UnitAttr:$multicast);
+  let assemblyFormat = Tile_Access<>.format # [{
+    (`pad` $pad^)? `into` $destination (`signal` $barriers^ `[` $index `]`)?
+    (`multicast` $multicast^)? attr-dict `:` type($array) `->` qualified(type($destination))
+  }];
+  let extraClassDeclaration = Tile_AccessMethods<"getDestination()", "false">.declarations # [{
+    CopyPath getPath() { return getBarriers() ? CopyPath::Engine : CopyPath::Threads; }
+  }];
+  let hasVerifier = 1;
+}
+
+def TileGPU_WriteOp : TileGPU_Op<"write", [TileGPU_SameTile<"source", "destination">]> {
+  let summary = "A `tilegpu.stage` into a given place";
+  let arguments = (ins TileGPU_RegisterTile:$source,
+                       Arg<TileGPU_SharedType, "", [MemWrite]>:$destination);
+  let assemblyFormat = [{
+    $source `into` $destination attr-dict `:` type($source) `->` qualified(type($destination))
+  }];
+}
+
+def TileGPU_InitBarriersOp : TileGPU_Op<"init_barriers"> {
+  let summary = "Makes an array of barriers";
+  let description = [{
+    A barrier's phase ends when it has had `arrivals` arrivals and all the
+    bytes it expects.
+  }];
+  let arguments = (ins TileGPU_MemoryType:$barriers, I64Attr:$count, I64Attr:$arrivals);
+  let assemblyFormat = "$barriers `count` $count `arrivals` $arrivals attr-dict";
+}
+
+def TileGPU_AwaitOp : TileGPU_Op<"await"> {
+  let summary = "Waits until a barrier's phase of the given parity has ended";
+  let description = "On a new barrier, parity 1 counts as ended.";
+  let arguments = (ins TileGPU_MemoryType:$barriers, I32:$index, I32:$parity);
+  let assemblyFormat = "$barriers `[` $index `]` `parity` $parity attr-dict";
+}
+
+def TileGPU_ArriveOp : TileGPU_Op<"arrive"> {
+  let summary = "Each warp arrives once at a barrier";
+  let description = [{
+    `after_access` first waits for the warp's other lanes, which have read or
+    written the slot, and orders those accesses before the engine's and the
+    matrix unit's. `cluster` arrives at this barrier in every block.
+  }];
+  let arguments = (ins TileGPU_MemoryType:$barriers, I32:$index, UnitAttr:$afterAccess,
+                       UnitAttr:$cluster);
+  let assemblyFormat = [{
+    $barriers `[` $index `]` oilist(`after_access` $afterAccess | `cluster` $cluster) attr-dict
+  }];
+}
+
+def TileGPU_ExpectOp : TileGPU_Op<"expect"> {
+  let summary = "One thread arrives at a barrier, and tells it how many bytes will follow";
+  let arguments = (ins TileGPU_MemoryType:$barriers, I32:$index, I64Attr:$bytes);
+  let assemblyFormat = "$barriers `[` $index `]` `bytes` $bytes attr-dict";
+}
+
+def TileGPU_LeaderOp : TileGPU_Op<"leader", [SingleBlock, NoTerminator, RecursiveMemoryEffects]> {
+  let summary = "Runs its body on one thread of the role, always the same";
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "attr-dict-with-keyword $region";
+}
+
+def TileGPU_GroupIndexOp : TileGPU_Op<"group_index", [Pure]> {
+  let summary = "The index of this warp group in the block";
+  let results = (outs I32:$result);
+  let assemblyFormat = "attr-dict";
+}

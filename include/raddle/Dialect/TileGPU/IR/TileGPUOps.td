@@ -1,0 +1,225 @@
+// The tilegpu ops that work on tiles as values.
+
+#ifndef RADDLE_DIALECT_TILEGPU_IR_TILEGPUOPS_TD
+#define RADDLE_DIALECT_TILEGPU_IR_TILEGPUOPS_TD
+
+include "mlir/Interfaces/InferIntRangeInterface.td"
+include "mlir/Interfaces/InferTypeOpInterface.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+include "raddle/Dialect/TileGPU/IR/TileGPUDialect.td"
+
+defvar TileGPU_HasRange = DeclareOpInterfaceMethods<InferIntRangeInterface, ["inferResultRanges"]>;
+
+class TileGPU_SameTile<string a, string b> : TraitList<[
+    AllShapesMatch<[a, b]>, AllElementTypesMatch<[a, b]>]>;
+
+def TileGPU_GridStrideOp : TileGPU_Op<"grid_stride", [Pure, TileGPU_HasRange]> {
+  let summary = "This cluster's share of the work items";
+  let description = [{
+    The cluster takes items `first`, `first + stride`, ... below `count`: the
+    results are its index and the number of clusters launched. Any number is
+    correct. The launch plan starts one cluster for each item or, if
+    `persistent`, at most as many as the chip holds at once.
+
+    ```mlir
+    %first, %stride = tilegpu.grid_stride %count persistent
+    ```
+  }];
+  let arguments = (ins Index:$count, UnitAttr:$persistent);
+  let results = (outs Index:$first, Index:$stride);
+  let assemblyFormat = "$count (`persistent` $persistent^)? attr-dict";
+}
+
+def TileGPU_ClusterRankOp : TileGPU_Op<"cluster_rank", [Pure, TileGPU_HasRange]> {
+  let summary = "The index of this block in its cluster";
+  let results = (outs Index:$result);
+  let assemblyFormat = "attr-dict";
+}
+
+def TileGPU_FetchOp : TileGPU_Op<"fetch",
+    [Tile_AccessOpInterface, AttrSizedOperandSegments, Tile_PadHasElementType<>]> {
+  let summary = "Loads a tile into shared memory";
+  let description = [{
+    It means what `tile.load` does. The path is `engine` (TMA on NVIDIA), or
+    `threads` for the general copy, which takes any array and also zeroes the
+    layout's padding. `multicast` says that all blocks of the cluster fetch the
+    same tile, and may share the work.
+
+    ```mlir
+    %x = tilegpu.fetch engine %b[%k, %n] multicast
+        : memref<?x?xbf16> -> !tilegpu.shared<64x256xbf16, inner 1, width 64>
+    ```
+  }];
+  let arguments = (ins TileGPU_CopyPath:$path, Arg<Tile_Array, "", [MemRead]>:$array,
+                       Variadic<Index>:$offsets, Optional<Tile_Element>:$pad,
+                       OptionalAttr<DenseI64ArrayAttr>:$axes, UnitAttr:$multicast);
+  let results = (outs TileGPU_SharedType:$result);
+  let assemblyFormat = "$path" # Tile_Access<>.format # [{
+    (`pad` $pad^)? (`multicast` $multicast^)? attr-dict
+    `:` type($array) `->` qualified(type($result))
+  }];
+  let extraClassDeclaration = Tile_AccessMethods<"getResult()", "false">.declarations;
+  let hasVerifier = 1;
+}
+
+def TileGPU_StageOp : TileGPU_Op<"stage", [Pure, TileGPU_SameTile<"source", "result">]> {
+  let summary = "Moves a tile from registers to shared memory";
+  let description = "The padding of the shared layout becomes zero.";
+  let arguments = (ins TileGPU_RegisterTile:$source);
+  let results = (outs TileGPU_SharedType:$result);
+  let assemblyFormat = "$source attr-dict `:` type($source) `->` qualified(type($result))";
+}
+
+def TileGPU_ReadOp : TileGPU_Op<"read", [TileGPU_SameTile<"source", "result">]> {
+  let summary = "Moves a tile from shared memory to registers";
+  let arguments = (ins Arg<TileGPU_SharedType, "", [MemRead]>:$source);
+  let results = (outs TileGPU_RegisterTile:$result);
+  let assemblyFormat = "$source attr-dict `:` qualified(type($source)) `->` type($result)";
+}
+
+def TileGPU_ConvertOp : TileGPU_Op<"convert", [Pure, TileGPU_SameTile<"source", "result">]> {
+  let summary = "Changes a tile's layout by renaming registers or by shuffles";
+  let description = [{
+    No element may change its warp. Other conversions are a `tilegpu.stage`
+    and a `tilegpu.read`.
+  }];
+  let arguments = (ins TileGPU_RegisterTile:$source);
+  let results = (outs TileGPU_RegisterTile:$result);
+  let assemblyFormat = "$source attr-dict `:` type($source) `->` type($result)";
+  let hasVerifier = 1;
+}
+
+def TileGPU_PartialReduceOp : TileGPU_Op<"partial_reduce",
+    [Pure, AllElementTypesMatch<["source", "result"]>]> {
+  let summary = "Reduces each warp's share of an axis";
+  let description = [{
+    The axis shrinks to one element for each warp along it. Reducing those
+    gives the reduction of the source; how it is divided among them is up to
+    the layout.
+
+    ```mlir
+    %parts = tilegpu.partial_reduce sum %x along 0
+        : tensor<128x64xf32, #acc> -> tensor<8x64xf32, #parts>
+    ```
+  }];
+  let arguments = (ins Tile_Reduction:$kind, TileGPU_RegisterTile:$source, I64Attr:$axis);
+  let results = (outs TileGPU_RegisterTile:$result);
+  let assemblyFormat = [{
+    $kind $source `along` $axis attr-dict `:` type($source) `->` type($result)
+  }];
+  let hasVerifier = 1;
+}
+
+def TileGPU_MmaOp : TileGPU_Op<"mma"> {
+  let summary = "Starts a dot on the matrix unit";
+  let description = [{
+    It means what `tile.dot` does, with `a` or `b` first transposed if so
+    marked. B is in shared memory, and A is there or in registers. The dots of
+    a role run in the order they start, so the accumulator may be the future of
+    an earlier one.
+
+    ```mlir
+    %f = tilegpu.mma %a, %b transposed, %acc
+        : !a, !b, tensor<128x256xf32, #acc> -> !tilegpu.future<tensor<128x256xf32, #acc>>
+    ```
+  }];
+  let arguments = (ins AnyTypeOf<[TileGPU_SharedType, TileGPU_RegisterTile]>:$a,
+                       TileGPU_SharedType:$b,
+                       AnyTypeOf<[TileGPU_RegisterTile, TileGPU_FutureType]>:$acc,
+                       UnitAttr:$transposeA, UnitAttr:$transposeB);
+  let results = (outs TileGPU_FutureType:$future);
+  let assemblyFormat = [{
+    $a (`transposed` $transposeA^)? `,` $b (`transposed` $transposeB^)? `,` $acc attr-dict
+    `:` type($a) `,` qualified(type($b)) `,` type($acc) `->` qualified(type($future))
+  }];
+  let hasVerifier = 1;
+  let extraClassDeclaration = [{
+    ::mlir::RankedTensorType getAccumulatorType() { return getFuture().getType().getValue(); }
+    /// The length of the sum.
+    int64_t getK() { return getB().getType().getShape()[getTransposeB() ? 1 : 0]; }
+  }];
+}
+
+def TileGPU_WaitOp : TileGPU_Op<"wait", [
+    TypesMatchWith<"the result is the future's value", "future", "result",
+                   "::mlir::cast<FutureType>($_self).getValue()">]> {
+  let summary = "Waits for a dot to end";
+  let description = [{
+    `reading` lists the dot's operands, which stay in use until here. If the
+    result is unused, the wait only frees them. `pending` is the number of
+    later dots that may go on running; `-tilegpu-count-waits` fills it in.
+
+    ```mlir
+    %d = tilegpu.wait %f reading(%a, %b : !a, !b) pending 1
+        : !tilegpu.future<tensor<128x256xf32, #acc>>
+    ```
+  }];
+  let arguments = (ins TileGPU_FutureType:$future,
+                       Variadic<AnyTypeOf<[TileGPU_SharedType, TileGPU_RegisterTile]>>:$reading,
+                       DefaultValuedOptionalAttr<ConfinedAttr<I64Attr, [IntNonNegative]>,
+                                                 "0">:$pending);
+  let results = (outs TileGPU_RegisterTile:$result);
+  let assemblyFormat = [{
+    $future (`reading` `(` $reading^ `:` type($reading) `)`)? (`pending` $pending^)? attr-dict
+    `:` qualified(type($future))
+  }];
+}
+
+def TileGPU_BufferedStoreOp : TileGPU_Op<"buffered_store", [Tile_AccessOpInterface]> {
+  let summary = "Stores a tile by way of a small buffer for each warp";
+  let description = [{
+    It means what `tile.store` does, for layouts whose direct stores would not
+    coalesce. Each warp writes a box of its piece to the buffer, sends it on by
+    the given path, and goes on to the next box; warps do not wait for each
+    other. Stores by the `engine` end at a later `tilegpu.drain`.
+
+    ```mlir
+    tilegpu.buffered_store engine %x, %c[%m, %n] through %buffer
+        : tensor<128x256xbf16, #acc> -> memref<?x?xbf16>
+    ```
+  }];
+  let arguments = (ins TileGPU_CopyPath:$path, TileGPU_RegisterTile:$value,
+                       Arg<Tile_Array, "", [MemWrite]>:$array, Variadic<Index>:$offsets,
+                       Arg<TileGPU_MemoryType, "", [MemRead, MemWrite]>:$buffer,
+                       OptionalAttr<DenseI64ArrayAttr>:$axes);
+  let assemblyFormat = "$path $value `,`" # Tile_Access<>.format #
+      "`through` $buffer attr-dict `:` type($value) `->` type($array)";
+  let extraClassDeclaration = Tile_AccessMethods<"getValue()", "true">.declarations;
+  let hasVerifier = 1;
+}
+
+def TileGPU_DrainOp : TileGPU_Op<"drain"> {
+  let summary = "Waits until the stores that this warp gave to the engine are done";
+  let description = "It also orders the warp's own accesses before the engine's later ones.";
+  let assemblyFormat = "attr-dict";
+}
+
+def TileGPU_SyncOp : TileGPU_Op<"sync"> {
+  let summary = "Waits for all threads of the role, block or cluster";
+  let description = [{
+    What they wrote before, and the barriers they initialised, are visible
+    after.
+  }];
+  let arguments = (ins TileGPU_Scope:$scope);
+  let assemblyFormat = "$scope attr-dict";
+}
+
+def TileGPU_AllocOp : TileGPU_Op<"alloc"> {
+  let summary = "Reserves shared memory for the whole run of the block";
+  let description = [{
+    `-tilegpu-allocate` assigns the offset.
+
+    ```mlir
+    %memory = tilegpu.alloc 32768 align 1024 at 0
+    ```
+  }];
+  let arguments = (ins ConfinedAttr<I64Attr, [IntNonNegative]>:$bytes,
+                       ConfinedAttr<I64Attr, [IntPowerOf2, IntMaxValue<1024>]>:$alignment,
+                       OptionalAttr<ConfinedAttr<I64Attr, [IntNonNegative]>>:$offset);
+  let results = (outs Res<TileGPU_MemoryType, "", [MemAlloc]>:$result);
+  let assemblyFormat = "$bytes `align` $alignment (`at` $offset^)? attr-dict";
+}
+
+include "raddle/Dialect/TileGPU/IR/TileGPUMemoryOps.td"
+
+#endif // RADDLE_DIALECT_TILEGPU_IR_TILEGPUOPS_TD

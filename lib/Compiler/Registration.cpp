@@ -1,0 +1,23 @@
+// The dialects and passes of the tools.
+
+#include "raddle/Compiler/Registration.h"
+
+#include "raddle/Dialect/Aref/IR/Aref.h"
+#include "raddle/Dialect/TileGPU/IR/TileGPU.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Transforms/Passes.h"
+
+using namespace mlir;
+
+void raddle::registerDialects(DialectRegistry &registry) {
+  registry.insert<aref::ArefDialect, tile::TileDialect, tilegpu::TileGPUDialect,
+                  arith::ArithDialect, func::FuncDialect, math::MathDialect, memref::MemRefDialect,
+                  scf::SCFDialect>();
+}
+
+void raddle::registerPasses() { registerTransformsPasses(); }

@@ -1,0 +1,138 @@
+// The pieces that single instructions handle.
+
+#include "raddle/Dialect/TileGPU/IR/Geometry.h"
+
+#include <numeric>
+
+using namespace mlir;
+using namespace raddle;
+using namespace raddle::tilegpu;
+
+MatrixTiling MatrixTiling::get(const Target &target, ArrayRef<int64_t> shape, int64_t groups) {
+  const MatrixUnit &unit = target.matrix;
+  int64_t blocksM = llvm::divideCeilSigned(shape[0], unit.m);
+  int64_t groupsM = std::gcd(blocksM, groups);
+  int64_t groupsN = groups / groupsM;
+  int64_t repeatsN = llvm::divideCeilSigned(shape[1], groupsN * unit.nMax);
+  int64_t n = llvm::divideCeilSigned(shape[1], groupsN * repeatsN * unit.nStep) * unit.nStep;
+  return {&target, groupsM, groupsN, blocksM / groupsM, repeatsN, n};
+}
+
+/// Fragments side by side for `columns`, under each warp of each group.
+static RegisterLayout repeatFragment(const MatrixTiling &tiling, int64_t columns, int groupAxis) {
+  const Target &target = *tiling.target;
+  SmallVector<Digit> digits(target.matrix.fragment);
+  digits.append({{Hardware::Register, columns / target.matrix.nStep, 1},
+                 {Hardware::Warp, target.warpsPerGroup * tiling.groupsM, 0},
+                 {Hardware::Warp, tiling.groupsN, groupAxis},
+                 {Hardware::Register, tiling.repeatsM, 0}});
+  return {2, digits};
+}
+
+RegisterLayout MatrixTiling::getAccumulatorLayout() const {
+  return repeatFragment(*this, n * repeatsN, /*groupAxis=*/1);
+}
+
+RegisterLayout MatrixTiling::getOperandLayout(int64_t k) const {
+  return repeatFragment(*this, k, kReplicated);
+}
+
+/// The largest multiple of `step` that divides `length` and passes `accept`, or 0.
+static int64_t findDivisor(int64_t length, int64_t step, function_ref<bool(int64_t)> accept) {
+  for (int64_t divisor = length / step * step; divisor > 0; divisor -= step)
+    if (length % divisor == 0 && accept(divisor))
+      return divisor;
+  return 0;
+}
+
+Coordinate tilegpu::getFetchBox(const Target &target, const SharedLayout &layout, int64_t sharers) {
+  int outer = 1 - layout.innerAxis;
+  int64_t lines = layout.extents[outer];
+  int64_t panels = layout.extents[layout.innerAxis] / layout.width;
+  Coordinate box(2, layout.width);
+  // Equal shares are preferred, but the blocks can take boxes in rotation without them.
+  for (int64_t shares : {sharers, int64_t{1}}) {
+    box[outer] = findDivisor(lines, kSwizzleLines, [&](int64_t length) {
+      return length <= target.copies.maxBox && panels * (lines / length) % shares == 0;
+    });
+    if (box[outer])
+      break;
+  }
+  return box;
+}
+
+std::optional<SharedLayout> tilegpu::getStoreBox(RankedTensorType tile, int innerAxis) {
+  const RegisterLayout &layout = getLayout(tile);
+  if (layout.getRank() != 2)
+    return std::nullopt;
+  // A box must span the lanes, so that the registers alone decide which box an element is in.
+  Coordinate laneSpan(2, 1);
+  for (PlacedDigit digit : layout.getPlacedDigits()) {
+    if (digit.axis == kReplicated)
+      return std::nullopt;
+    if (digit.hardware == Hardware::Lane)
+      laneSpan[digit.axis] = digit.axisStride * digit.size;
+  }
+  int outer = 1 - innerAxis;
+  int64_t elementBytes = tile::getElementBytes(tile.getElementType());
+  int64_t lineBytes = std::gcd(layout.getWarpRun(innerAxis) * elementBytes, kBankLineBytes);
+  Coordinate box(2, lineBytes / elementBytes);
+  box[outer] = findDivisor(layout.getWarpRun(outer), std::lcm(laneSpan[outer], kSwizzleLines),
+                           [&](int64_t lines) { return lines * lineBytes <= kStoreBoxBytes; });
+  if (lineBytes < kChunkBytes || box[innerAxis] % laneSpan[innerAxis] || !box[outer])
+    return std::nullopt;
+  return SharedLayout{box, innerAxis, box[innerAxis], elementBytes};
+}
+
+std::optional<int> tilegpu::getContiguousAxis(tile::AccessOpInterface access) {
+  std::optional<int> unitAxis = tile::getUnitAxis(access.getArray().getType());
+  for (auto [tileAxis, arrayAxis] : llvm::enumerate(access.getArrayAxes()))
+    if (arrayAxis == unitAxis)
+      return static_cast<int>(tileAxis);
+  return std::nullopt;
+}
+
+int tilegpu::getInnerAxis(tile::AccessOpInterface access) {
+  SmallVector<int64_t> axes = access.getArrayAxes();
+  return getContiguousAxis(access).value_or(llvm::max_element(axes) - axes.begin());
+}
+
+static TensorMap describe(tile::AccessOpInterface access, const SharedLayout &layout,
+                          ArrayRef<int64_t> box) {
+  TensorMap map{
+      cast<BlockArgument>(access.getArray()).getArgNumber(), {}, {}, layout.getSwizzleBytes()};
+  SmallVector<int64_t> axes = access.getArrayAxes();
+  for (int tileAxis : {layout.innerAxis, 1 - layout.innerAxis}) {
+    map.axes.push_back(axes[tileAxis]);
+    map.box.push_back(box[tileAxis]);
+  }
+  for (int64_t axis = access.getArray().getType().getRank() - 1; axis >= 0; --axis) {
+    if (!llvm::is_contained(axes, axis)) {
+      map.axes.push_back(axis);
+      map.box.push_back(1);
+    }
+  }
+  return map;
+}
+
+std::optional<TensorMap> tilegpu::getTensorMap(const Target &target, Operation *op) {
+  if (auto copy = dyn_cast<CopyOp>(op); copy && copy.getPath() == CopyPath::Engine) {
+    SharedLayout layout = copy.getDestination().getType().getLayout();
+    int64_t sharers = copy.getMulticast() ? getClusterSize(op) : 1;
+    return describe(copy, layout, getFetchBox(target, layout, sharers));
+  }
+  if (auto store = dyn_cast<BufferedStoreOp>(op); store && store.getPath() == CopyPath::Engine)
+    if (auto box = getStoreBox(store.getValue().getType(), getInnerAxis(store)))
+      return describe(store, *box, box->extents);
+  return std::nullopt;
+}
+
+SmallVector<TensorMap> tilegpu::collectTensorMaps(const Target &target, Operation *kernel) {
+  SmallVector<TensorMap> maps;
+  kernel->walk([&](Operation *op) {
+    if (std::optional<TensorMap> map = getTensorMap(target, op);
+        map && !llvm::is_contained(maps, *map))
+      maps.push_back(*map);
+  });
+  return maps;
+}

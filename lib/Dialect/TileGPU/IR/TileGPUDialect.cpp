@@ -1,0 +1,246 @@
+// The tilegpu dialect's registration, its layouts and types, and the attributes of a kernel.
+
+#include "raddle/Dialect/TileGPU/IR/TileGPU.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/DialectImplementation.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+#include <array>
+
+using namespace mlir;
+using namespace raddle;
+using namespace raddle::tilegpu;
+
+#include "raddle/Dialect/TileGPU/IR/TileGPUDialect.cpp.inc"
+#include "raddle/Dialect/TileGPU/IR/TileGPUEnums.cpp.inc"
+
+#define GET_ATTRDEF_CLASSES
+#include "raddle/Dialect/TileGPU/IR/TileGPUAttrs.cpp.inc"
+
+#define GET_TYPEDEF_CLASSES
+#include "raddle/Dialect/TileGPU/IR/TileGPUTypes.cpp.inc"
+
+/// Far above what any chip holds, and low enough that products of sizes cannot overflow.
+static constexpr int64_t kMaxSize = int64_t{1} << 30;
+static constexpr int kMaxRank = 16;
+static constexpr std::array<StringRef, 3> kHardwareNames = {"reg", "lane", "warp"};
+
+void TileGPUDialect::initialize() {
+  addAttributes<RegistersAttr, MappingAttr>();
+  addTypes<SharedType, FutureType, MemoryType>();
+  addOperations<
+#define GET_OP_LIST
+#include "raddle/Dialect/TileGPU/IR/TileGPUOps.cpp.inc"
+      >();
+}
+
+//===--- Register layouts ---------------------------------------------------------------------===//
+
+Attribute RegistersAttr::parse(AsmParser &parser, Type) {
+  int rank = 0;
+  int64_t total = 1;
+  SmallVector<Digit> digits;
+  auto parseDigit = [&]() -> ParseResult {
+    SMLoc loc = parser.getCurrentLocation();
+    StringRef name;
+    Digit digit{Hardware::Register, 1, kReplicated};
+    if (parser.parseKeyword(&name) || parser.parseInteger(digit.size) ||
+        (succeeded(parser.parseOptionalColon()) && parser.parseInteger(digit.axis)))
+      return failure();
+    if (!llvm::is_contained(kHardwareNames, name))
+      return parser.emitError(loc, "expected 'reg', 'lane' or 'warp'");
+    if (digit.size < 1 || digit.size > kMaxSize / total)
+      return parser.emitError(loc, "the digit's size is out of range");
+    if (digit.axis < kReplicated || digit.axis >= rank)
+      return parser.emitError(loc, "a layout of rank ") << rank << " has no axis " << digit.axis;
+    total *= digit.size;
+    digit.hardware = Hardware(llvm::find(kHardwareNames, name) - kHardwareNames.begin());
+    digits.push_back(digit);
+    return success();
+  };
+  if (parser.parseLess() || parser.parseInteger(rank) || parser.parseComma() ||
+      parser.parseCommaSeparatedList(AsmParser::Delimiter::Square, parseDigit) ||
+      parser.parseGreater())
+    return {};
+  if (rank < 0 || rank > kMaxRank) {
+    parser.emitError(parser.getNameLoc(), "the layout's rank is out of range");
+    return {};
+  }
+  return get(parser.getContext(), RegisterLayout(rank, digits));
+}
+
+void RegistersAttr::print(AsmPrinter &printer) const {
+  printer << '<' << getLayout().getRank() << ", [";
+  llvm::interleaveComma(getLayout().getDigits(), printer, [&](Digit digit) {
+    printer << kHardwareNames[llvm::to_underlying(digit.hardware)] << ' ' << digit.size;
+    if (digit.axis != kReplicated)
+      printer << ':' << digit.axis;
+  });
+  printer << "]>";
+}
+
+LogicalResult RegistersAttr::verifyEncoding(ArrayRef<int64_t> shape, Type,
+                                            function_ref<InFlightDiagnostic()> emitError) const {
+  if (std::cmp_not_equal(shape.size(), getLayout().getRank()))
+    return emitError() << "the layout's rank is not the tile's";
+  for (int axis = 0; axis < getLayout().getRank(); ++axis)
+    if (getLayout().getExtent(axis) < shape[axis])
+      return emitError() << "the layout covers only " << getLayout().getExtent(axis) << " of the "
+                         << shape[axis] << " elements along axis " << axis;
+  return success();
+}
+
+bool tilegpu::hasLayout(Type type) {
+  auto tile = dyn_cast<RankedTensorType>(type);
+  return tile && isa_and_present<RegistersAttr>(tile.getEncoding());
+}
+
+const RegisterLayout &tilegpu::getLayout(Type type) {
+  return cast<RegistersAttr>(cast<RankedTensorType>(type).getEncoding()).getLayout();
+}
+
+RankedTensorType tilegpu::withLayout(ShapedType tile, const RegisterLayout &layout) {
+  return RankedTensorType::get(tile.getShape(), tile.getElementType(),
+                               RegistersAttr::get(tile.getContext(), layout));
+}
+
+LogicalResult FutureType::verify(function_ref<InFlightDiagnostic()> emitError,
+                                 RankedTensorType value) {
+  return hasLayout(value) ? success() : emitError() << "a future holds a tile with a layout";
+}
+
+//===--- Shared tiles -------------------------------------------------------------------------===//
+
+Type SharedType::parse(AsmParser &parser) {
+  SmallVector<int64_t> shape, extents;
+  Type element;
+  int64_t inner = 0, width = 0;
+  if (parser.parseLess() || parser.parseDimensionList(shape, /*allowDynamic=*/false) ||
+      parser.parseType(element) || parser.parseComma() || parser.parseKeyword("inner") ||
+      parser.parseInteger(inner) || parser.parseComma() || parser.parseKeyword("width") ||
+      parser.parseInteger(width))
+    return {};
+  if (failed(parser.parseOptionalComma()))
+    extents = shape;
+  else if (parser.parseKeyword("padded") ||
+           parser.parseCommaSeparatedList(AsmParser::Delimiter::Square, [&] {
+             return parser.parseInteger(extents.emplace_back());
+           }))
+    return {};
+  if (parser.parseGreater())
+    return {};
+  return parser.getChecked<SharedType>(parser.getContext(), ArrayRef(shape), element, inner, width,
+                                       ArrayRef(extents));
+}
+
+void SharedType::print(AsmPrinter &printer) const {
+  printer << '<';
+  for (int64_t extent : getShape())
+    printer << extent << 'x';
+  printer << getElementType() << ", inner " << getInner() << ", width " << getWidth();
+  if (isPadded())
+    printer << ", padded [" << getExtents() << ']';
+  printer << '>';
+}
+
+LogicalResult SharedType::verify(function_ref<InFlightDiagnostic()> emitError,
+                                 ArrayRef<int64_t> shape, Type element, int64_t inner,
+                                 int64_t width, ArrayRef<int64_t> extents) {
+  if (!element.isIntOrIndexOrFloat())
+    return emitError() << "a shared tile holds integers or floats";
+  if (extents.size() != shape.size())
+    return emitError() << "'padded' needs one extent for each axis";
+  int64_t total = 1;
+  for (auto [length, extent] : llvm::zip(shape, extents)) {
+    if (length < 1 || extent < length || extent > kMaxSize / total)
+      return emitError() << "an extent of the shared tile is out of range";
+    total *= extent;
+  }
+  if (inner < 0 || std::cmp_greater_equal(inner, std::max<size_t>(shape.size(), 1)))
+    return emitError() << "the tile has no axis " << inner;
+  if (width < 1 || (shape.empty() ? 1 : extents[inner]) % width)
+    return emitError() << "the width must divide the inner extent";
+  return success();
+}
+
+SharedType SharedType::get(ShapedType tile, const SharedLayout &layout) {
+  return get(tile.getContext(), tile.getShape(), tile.getElementType(), layout.innerAxis,
+             layout.width, layout.extents);
+}
+
+SharedLayout SharedType::getLayout() const {
+  return {Coordinate(getExtents()), static_cast<int>(getInner()), getWidth(),
+          tile::getElementBytes(getElementType())};
+}
+
+ShapedType SharedType::cloneWith(std::optional<ArrayRef<int64_t>> shape, Type element) const {
+  if (shape && *shape != getShape())
+    return get(getContext(), *shape, element, /*inner=*/0, /*width=*/1, *shape);
+  return get(getContext(), getShape(), element, getInner(), getWidth(), getExtents());
+}
+
+//===--- Kernels ------------------------------------------------------------------------------===//
+
+LogicalResult MappingAttr::verify(function_ref<InFlightDiagnostic()> emitError,
+                                  std::optional<unsigned> groups, std::optional<unsigned> stages,
+                                  std::optional<unsigned> cluster, std::optional<unsigned> order,
+                                  std::optional<bool> persistent, std::optional<bool> specialize) {
+  constexpr unsigned kLimit = 1024;
+  for (auto [name, value] : {std::pair("groups", groups), std::pair("stages", stages),
+                             std::pair("cluster", cluster), std::pair("order", order)})
+    if (value == 0U || value > kLimit)
+      return emitError() << "the mapping's '" << name << "' must be from 1 to " << kLimit;
+  return success();
+}
+
+LogicalResult TileGPUDialect::verifyOperationAttribute(Operation *op, NamedAttribute attribute) {
+  StringRef name = attribute.getName();
+  Attribute value = attribute.getValue();
+  if (name == kTargetAttr) {
+    auto target = dyn_cast<StringAttr>(value);
+    if (target && Target::lookup(target))
+      return success();
+    return op->emitError(Target::describeUnknown(target ? target.getValue() : ""));
+  }
+  if (name == kMappingAttr)
+    return isa<MappingAttr>(value) ? success()
+                                   : op->emitError() << name << " must be a #tilegpu.mapping";
+  if (name != kClusterAttr && name != kGroupsAttr && name != kSharedBytesAttr)
+    return op->emitError("unknown attribute ") << attribute.getName();
+  auto number = dyn_cast<IntegerAttr>(value);
+  int64_t least = name == kSharedBytesAttr ? 0 : 1;
+  if (!number || !number.getType().isSignlessInteger(64) || number.getInt() < least ||
+      number.getInt() > kMaxSize)
+    return op->emitError() << name << " must be an i64 from " << least << " to " << kMaxSize;
+  return success();
+}
+
+static Operation *getKernel(Operation *op) {
+  while (!isa<func::FuncOp>(op) && op->getParentOp())
+    op = op->getParentOp();
+  return op;
+}
+
+const Target *tilegpu::requireTarget(Operation *op) {
+  Operation *kernel = getKernel(op);
+  if (auto name = kernel->getAttrOfType<StringAttr>(kTargetAttr))
+    return Target::lookup(name);
+  kernel->emitError("the kernel has no target; run -tilegpu-configure first");
+  return nullptr;
+}
+
+MappingAttr tilegpu::getMapping(Operation *op) {
+  if (auto mapping = getKernel(op)->getAttrOfType<MappingAttr>(kMappingAttr))
+    return mapping;
+  return MappingAttr::get(op->getContext(), {}, {}, {}, {}, {}, {});
+}
+
+int64_t tilegpu::getClusterSize(Operation *op) {
+  auto size = getKernel(op)->getAttrOfType<IntegerAttr>(kClusterAttr);
+  return size ? size.getInt() : 1;
+}
+
+void tilegpu::reportFallback(Operation *op, const Twine &reason) {
+  emitRemark(op->getLoc(), reason);
+}

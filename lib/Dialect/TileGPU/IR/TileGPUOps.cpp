@@ -1,0 +1,92 @@
+// Verifiers and value ranges of the tilegpu ops.
+
+#include "raddle/Dialect/TileGPU/IR/Geometry.h"
+
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+using namespace raddle;
+using namespace raddle::tilegpu;
+
+#define GET_OP_CLASSES
+#include "raddle/Dialect/TileGPU/IR/TileGPUOps.cpp.inc"
+
+static ConstantIntRanges getIndexRange(int64_t least, int64_t greatest) {
+  constexpr unsigned kBits = IndexType::kInternalStorageBitWidth;
+  return ConstantIntRanges::fromSigned(APInt(kBits, least), APInt(kBits, greatest));
+}
+
+void GridStrideOp::inferResultRanges(ArrayRef<ConstantIntRanges>, SetIntRangeFn setRange) {
+  setRange(getFirst(), getIndexRange(0, INT32_MAX));
+  setRange(getStride(), getIndexRange(1, INT32_MAX));
+}
+
+void ClusterRankOp::inferResultRanges(ArrayRef<ConstantIntRanges>, SetIntRangeFn setRange) {
+  setRange(getResult(), getIndexRange(0, getClusterSize(*this) - 1));
+}
+
+template <typename Op>
+static LogicalResult verifyCopy(Op op) {
+  if (op.getPath() == CopyPath::Threads)
+    return op.getMulticast() ? op.emitOpError("can multicast only by the engine") : success();
+  SharedLayout layout = cast<SharedType>(op.getTileType()).getLayout();
+  if (op.getPad())
+    return op.emitOpError("cannot pad by the engine, which fills with zeros");
+  if (!tile::isAligned(op.getArray().getType()) || layout.getRank() != 2 ||
+      getContiguousAxis(op) != layout.innerAxis)
+    return op.emitOpError("needs, for the engine, an aligned array and a tile of rank 2 whose "
+                          "inner axis has unit stride");
+  bool wholeLines = layout.getSwizzleBytes() || layout.getLineBytes() == kChunkBytes;
+  if (!wholeLines || layout.extents[1 - layout.innerAxis] % kSwizzleLines)
+    return op.emitOpError("needs, for the engine, a multiple of 8 lines of 16, 32, 64 or 128 bytes");
+  return success();
+}
+
+LogicalResult FetchOp::verify() { return verifyCopy(*this); }
+LogicalResult CopyOp::verify() { return verifyCopy(*this); }
+
+LogicalResult BufferedStoreOp::verify() {
+  if (!getStoreBox(getValue().getType(), getInnerAxis(*this)))
+    return emitOpError("needs a layout in which each warp holds whole boxes");
+  if (getPath() == CopyPath::Engine &&
+      !(tile::isAligned(getArray().getType()) && getContiguousAxis(*this)))
+    return emitOpError("needs, for the engine, an aligned array with unit stride along the tile");
+  return success();
+}
+
+LogicalResult ConvertOp::verify() {
+  if (classifyConversion(getLayout(getSource().getType()), getLayout(getType())) ==
+      Conversion::SharedMemory)
+    return emitOpError("cannot move elements between warps; use tilegpu.stage and tilegpu.read");
+  return success();
+}
+
+LogicalResult PartialReduceOp::verify() {
+  SmallVector<int64_t> shape(getSource().getType().getShape());
+  if (getAxis() >= shape.size())
+    return emitOpError("has no axis ") << getAxisAttr().getInt() << " to reduce";
+  auto axis = static_cast<int>(getAxis());
+  RegisterLayout layout = getLayout(getSource().getType()).reduceInWarps(axis);
+  shape[axis] = layout.getExtent(axis);
+  Type expected = withLayout(RankedTensorType::get(shape, getType().getElementType()), layout);
+  return getType() == expected ? success() : emitOpError("needs the result type ") << expected;
+}
+
+LogicalResult MmaOp::verify() {
+  auto a = cast<ShapedType>(getA().getType());
+  SharedType b = getB().getType();
+  RankedTensorType acc = getAccumulatorType();
+  if (getAcc().getType() != acc && getAcc().getType() != getType())
+    return emitOpError("needs an accumulator of the result's type");
+  if (a.getRank() != 2 || b.getShape().size() != 2 || acc.getRank() != 2 ||
+      a.getDimSize(getTransposeA() ? 0 : 1) != getK() ||
+      a.getDimSize(getTransposeA() ? 1 : 0) != acc.getDimSize(0) ||
+      b.getShape()[getTransposeB() ? 0 : 1] != acc.getDimSize(1))
+    return emitOpError("needs operands of M x K and K x N, and an accumulator of M x N");
+  if (a.getElementType() != b.getElementType() ||
+      !isa<Float16Type, BFloat16Type>(a.getElementType()) || !acc.getElementType().isF32())
+    return emitOpError("needs operands that are both f16 or both bf16, and an f32 accumulator");
+  if (getTransposeA() && !isa<SharedType>(a))
+    return emitOpError("can transpose only an operand in shared memory");
+  return success();
+}

@@ -1,0 +1,1 @@
+raddle_add_library(RaddleLayout LLVM SOURCES RegisterLayout.cpp SharedLayout.cpp)

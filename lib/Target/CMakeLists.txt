@@ -1,0 +1,1 @@
+raddle_add_library(RaddleTarget LLVM SOURCES Target.cpp LINK RaddleLayout)
