@@ -22,7 +22,7 @@ std::string nameArgument(std::span<const Parameter> parameters, size_t index) {
   return name.empty() ? concat("argument ", index) : concat("argument ", index, " (", name, ")");
 }
 
-/// Such as "a ?x64xbf16 array".
+/// Such as "an array of rank 2 (?x64xbf16)".
 template <typename T>
 std::string describe(const T &value) {
   if (!value.isArray())
@@ -30,7 +30,7 @@ std::string describe(const T &value) {
   std::string shape;
   for (int64_t extent : value.extents)
     shape += extent == bundle::dynamicExtent ? "?x" : concat(extent, "x");
-  return concat("an array of type ", shape, getName(value.type));
+  return concat("an array of rank ", value.extents.size(), " (", shape, getName(value.type), ")");
 }
 
 bool matches(const Parameter &parameter, const Argument &argument) {

@@ -103,7 +103,7 @@ bool isKernelFault(const bundle::Error &error) {
   // CUDA_ERROR_ILLEGAL_ADDRESS, _LAUNCH_TIMEOUT, _ASSERT, and _HARDWARE_STACK_ERROR to
   // _LAUNCH_FAILED.
   int code = error.driverStatus;
-  return code == 700 || code == 702 || code == 710 || (code >= 714 && code <= 719);
+  return code == 700 || code == 702 || code == 710 || (code >= 714 && code <= cuda::launchFailed);
 }
 
 } // namespace raddle::runtime

@@ -15,6 +15,9 @@ namespace raddle::runtime::cuda {
 
 /// CUresult; 0 is success.
 using Code = int;
+/// CUDA_ERROR_LAUNCH_FAILED: a kernel stopped on an exception.
+inline constexpr Code launchFailed = 719;
+
 using DevicePointer = uint64_t;
 using Context = struct OpaqueContext *;
 using Module = struct OpaqueModule *;

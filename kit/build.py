@@ -1,0 +1,120 @@
+"""Assembles the kit: one folder that checks and times Raddle's kernels on a GPU machine."""
+
+import argparse
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from catalog import KERNELS, ROOT, Kernel, Mapping
+from runner.cases import LIBRARY, MANIFEST, Case, select, write_manifest
+
+TARGET = "sm_90a"
+MAX_BYTES = 55 * 2**20
+
+
+class BuildError(Exception):
+    pass
+
+
+def plan(kernels: Sequence[Kernel]) -> tuple[list[Case], dict[str, tuple[Kernel, Mapping]]]:
+    """The cases in order of priority, and what each bundle is compiled from."""
+    cases, recipes = [], {}
+    sweeps = [(kernel, sweep) for kernel in kernels for sweep in kernel.sweeps]
+    for kernel, sweep in sorted(sweeps, key=lambda pair: pair[1].priority):
+        for mapping in sweep.mappings:
+            label = ",".join(f"{k}={json.dumps(v)}" for k, v in mapping.items()) or "default"
+            bundle = f"bundles/{kernel.name}.{label}.rdl"
+            recipes[bundle] = kernel, mapping
+            cases += [
+                Case(
+                    kernel=kernel.name,
+                    mapping=label,
+                    shape="x".join(map(str, shape)),
+                    bundle=bundle,
+                    formula=kernel.formula,
+                    operands=kernel.operands(*shape),
+                    timed=sweep.timed,
+                    goal=sweep.goal,
+                )
+                for shape in sweep.shapes
+            ]
+    return cases, recipes
+
+
+def compile_bundle(compiler: Path, kernel: Kernel, mapping: Mapping, bundle: Path) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        source = f"{kernel.name}.mlir"
+        Path(folder, source).write_text(kernel.source)
+        Path(folder, "mapping.json").write_text(json.dumps(mapping))
+        options = ["--target", TARGET, "--mapping", "mapping.json", "-o", str(bundle)]
+        done = subprocess.run(
+            [str(compiler), source, *options], cwd=folder, capture_output=True, text=True
+        )
+    if done.returncode:
+        raise BuildError(f"{bundle.name} does not compile:\n{done.stderr.rstrip()}")
+
+
+def copy_runner(build_dir: Path, kit: Path, cases: Sequence[Case]) -> None:
+    """Puts everything but the bundles into `kit`."""
+    here = Path(__file__).parent
+    shutil.copytree(here / "runner", kit / "runner", ignore=shutil.ignore_patterns("__pycache__"))
+    for file in (here / "run.py", build_dir / "lib" / LIBRARY, ROOT / "LICENSE"):
+        shutil.copy(file, kit)
+    shutil.copy(ROOT / "docs" / "kit.md", kit / "README.md")
+    write_manifest(kit, cases)
+    (kit / "bundles").mkdir()
+
+
+def build(build_dir: Path, out: Path, patterns: Sequence[str]) -> str:
+    if out.exists() and any(out.iterdir()) and not (out / MANIFEST).exists():
+        raise BuildError(f"{out} is not a kit, and will not be replaced")
+    cases, recipes = plan(KERNELS)
+    cases = select(cases, patterns)
+    if not cases:
+        raise BuildError("no case matches --only")
+    bundles = sorted({case.bundle for case in cases})
+
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=out.parent) as scratch:
+        kit = Path(scratch, "new")
+        copy_runner(build_dir, kit, cases)
+        compiler = build_dir / "bin" / "raddle-compile"
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            list(pool.map(lambda b: compile_bundle(compiler, *recipes[b], kit / b), bundles))
+
+        size = sum(file.stat().st_size for file in kit.rglob("*"))
+        if size >= MAX_BYTES:
+            raise BuildError(f"the kit takes {size} bytes, and must stay under {MAX_BYTES}")
+        if out.exists():
+            # A result names the code that it is about, so those that still apply are used again.
+            for results in out.glob("*.jsonl"):
+                shutil.copy(results, kit)
+            out.rename(Path(scratch, "old"))
+        kit.rename(out)
+    return f"{out}: {len(cases)} cases, {len(bundles)} bundles, {size / 2**20:.1f} MiB"
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="./dev kit", description=__doc__)
+    add = parser.add_argument
+    add("--build-dir", type=Path, required=True, help="holds the compiler and the runtime")
+    add("--out", type=Path, required=True, help="the folder to create or replace")
+    add("--only", action="append", default=[], metavar="PATTERN", help="as in 'matmul/*/4096x*'")
+    args = parser.parse_args()
+    try:
+        print(build(args.build_dir.resolve(), args.out.resolve(), args.only))
+    except (BuildError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    print("Copy it to a machine with a Hopper GPU and PyTorch, and there run: python run.py")
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,64 @@
+"""What the kit runs: the cases that build.py lists in cases.json."""
+
+import dataclasses
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+MANIFEST = "cases.json"
+LIBRARY = "libraddle-rt.so"
+
+
+@dataclass(frozen=True)
+class Operand:
+    """One argument of a kernel."""
+
+    # "normal" or "integers" for a random input, "output", or "scalar".
+    role: str
+    dtype: str
+    shape: Sequence[int] = ()
+    # "rows" is row-major and "columns" column-major. "transposed" is column-major too, but is
+    # passed as its row-major transpose.
+    form: str = "rows"
+    # A scalar's value, or the standard deviation of a normal input.
+    value: float = 1.0
+
+
+@dataclass(frozen=True)
+class Case:
+    """One kernel under one mapping on one shape."""
+
+    kernel: str
+    mapping: str
+    shape: str
+    bundle: str
+    # A key of formulas.FORMULAS.
+    formula: str
+    operands: Sequence[Operand]
+    # Large enough to time, and so too large to emulate.
+    timed: bool = False
+    # The least speed, as a multiple of the baseline's, that the project aims for.
+    goal: float | None = None
+
+    @property
+    def name(self) -> str:
+        return f"{self.kernel}/{self.mapping}/{self.shape}"
+
+
+def select(cases: Sequence[Case], patterns: Sequence[str]) -> list[Case]:
+    """The cases whose names match any of the shell patterns; all of them if there is none."""
+    return [c for c in cases if not patterns or any(fnmatchcase(c.name, p) for p in patterns)]
+
+
+def write_manifest(kit: Path, cases: Sequence[Case]) -> None:
+    (kit / MANIFEST).write_text(json.dumps([dataclasses.asdict(c) for c in cases], indent=1))
+
+
+def read_manifest(kit: Path) -> list[Case]:
+    """The most important case comes first."""
+    return [
+        Case(**{**case, "operands": [Operand(**operand) for operand in case["operands"]]})
+        for case in json.loads((kit / MANIFEST).read_text())
+    ]

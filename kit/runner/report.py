@@ -1,0 +1,66 @@
+"""Prints the results as a table, then the goals, failures and totals."""
+
+import re
+from collections.abc import Sequence
+
+from runner.cases import Case
+from runner.formulas import FORMULAS
+from runner.results import FAILED, PASSED, Result
+
+Outcomes = Sequence[tuple[Case, Result]]
+
+
+def _align(rows: Sequence[Sequence[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
+def _check_cells(case: Case, result: Result) -> list[str]:
+    variants = ",".join(re.findall(r"^variant '(.*?)'", result.variant, re.MULTILINE))
+    errors = ["" if value is None else f"{value:.2g}" for value in (result.error, result.allowed)]
+    return [case.kernel, case.mapping, case.shape, variants, result.status, *errors]
+
+
+def _speed_cells(case: Case, result: Result) -> list[str]:
+    if result.ratio is None:
+        return [""] * 3
+    formula = FORMULAS[case.formula]
+    return [
+        f"{result.speed:.4g} {formula.unit}",
+        f"{result.baseline_speed:.4g} {formula.baseline_name}",
+        f"{result.ratio:.3f}",
+    ]
+
+
+def _goals(outcomes: Outcomes) -> list[str]:
+    lines = []
+    for case, result in outcomes:
+        if case.goal is None or result.ratio is None:
+            continue
+        best, mapping = max(
+            (r.ratio, c.mapping)
+            for c, r in outcomes
+            if (c.kernel, c.shape) == (case.kernel, case.shape) and r.ratio is not None
+        )
+        lines.append(
+            f"goal {'met' if result.ratio >= case.goal else 'MISSED'}: {case.name} runs at "
+            f"{result.ratio:.3f}x {FORMULAS[case.formula].baseline_name}, and the goal is "
+            f"{case.goal}x; the best mapping so far is {mapping}, at {best:.3f}x"
+        )
+    return lines
+
+
+def format_report(outcomes: Outcomes, pending: int) -> str:
+    """`outcomes` holds the cases that passed or failed. Speeds show only if some were measured."""
+    timed = any(result.ratio is not None for _, result in outcomes)
+    header = ["kernel", "mapping", "shape", "variant", "result", "error", "allowed"]
+    rows = [header + ["speed", "baseline", "ratio"] * timed]
+    rows += [_check_cells(*each) + _speed_cells(*each) * timed for each in outcomes]
+
+    failures = [f"{case.name}: {r.message}" for case, r in outcomes if r.status == FAILED]
+    remarks = sorted({f"remark: {result.remark}" for _, result in outcomes if result.remark})
+    passed = sum(result.status == PASSED for _, result in outcomes)
+    totals = f"{passed} passed, {len(failures)} failed"
+    if pending:
+        totals += f", {pending} not run yet; run the same command again to go on"
+    return "\n".join([*_align(rows), "", *_goals(outcomes), *remarks, *failures, totals])
