@@ -1,0 +1,117 @@
+// Conversions between doubles and the encodings of the float types.
+
+#include "Element.h"
+
+#include "llvm/ADT/APFloat.h"
+
+#include <bit>
+#include <cmath>
+
+using namespace raddle;
+using namespace raddle::interpreter;
+using llvm::APFloat;
+
+static constexpr int kDoubleFraction = 52;
+static constexpr int kDoubleBias = 1023;
+
+static const llvm::fltSemantics &getSemantics(Element element) {
+  switch (element.kind) {
+  case Element::F16:
+    return APFloat::IEEEhalf();
+  case Element::BF16:
+    return APFloat::BFloat();
+  case Element::F32:
+    return APFloat::IEEEsingle();
+  default:
+    return APFloat::IEEEdouble();
+  }
+}
+
+static double decodeHalf(Bits bits) {
+  Bits exponent = bits >> 10 & 0x1F, fraction = bits & 0x3FF;
+  double magnitude = static_cast<double>(fraction) * 0x1p-24;
+  if (exponent != 0) {
+    Bits biased = exponent == 0x1F ? 0x7FF : exponent - 15 + kDoubleBias;
+    magnitude =
+        std::bit_cast<double>(biased << kDoubleFraction | fraction << (kDoubleFraction - 10));
+  }
+  return bits & 0x8000 ? -magnitude : magnitude;
+}
+
+/// Rounds to a 16-bit float in one step; going by way of f32 would round twice.
+template <int Fraction>
+static Bits encodeShort(double value) {
+  constexpr int kBias = (1 << (14 - Fraction)) - 1;
+  constexpr Bits kInfinity = Bits{2 * kBias + 1} << Fraction;
+  constexpr Bits kLeadingOne = Bits{1} << kDoubleFraction;
+  Bits sign = std::signbit(value) ? 0x8000 : 0;
+  if (std::isnan(value))
+    return sign | kInfinity | Bits{1} << (Fraction - 1);
+
+  auto bits = std::bit_cast<Bits>(std::fabs(value));
+  int exponent = static_cast<int>(bits >> kDoubleFraction) - kDoubleBias + kBias;
+  int dropped = kDoubleFraction - Fraction + std::max(1 - exponent, 0);
+  if (dropped > kDoubleFraction + 1)
+    return sign;
+  Bits significand = kLeadingOne | (bits & (kLeadingOne - 1));
+  Bits rounded = (significand + (Bits{1} << (dropped - 1)) - 1 + (significand >> dropped & 1));
+  // The leading one, and any carry out of the fraction, add to the exponent.
+  Bits magnitude =
+      (static_cast<Bits>(std::max(exponent - 1, 0)) << Fraction) + (rounded >> dropped);
+  return sign | std::min(magnitude, kInfinity);
+}
+
+double Element::toReal(Bits bits) const {
+  switch (kind) {
+  case F16:
+    return decodeHalf(bits);
+  case BF16:
+    return std::bit_cast<float>(static_cast<uint32_t>(bits << 16));
+  case F32:
+    return std::bit_cast<float>(static_cast<uint32_t>(bits));
+  default:
+    return std::bit_cast<double>(bits);
+  }
+}
+
+Bits Element::fromReal(double value) const {
+  switch (kind) {
+  case F16:
+    return encodeShort<10>(value);
+  case BF16:
+    return encodeShort<7>(value);
+  case F32:
+    return std::bit_cast<uint32_t>(static_cast<float>(value));
+  default:
+    return std::bit_cast<Bits>(value);
+  }
+}
+
+Bits Element::fromReal(double value, llvm::RoundingMode mode) const {
+  APFloat number(value);
+  bool inexact = false;
+  number.convert(getSemantics(*this), mode, &inexact);
+  return number.bitcastToAPInt().getZExtValue();
+}
+
+Bits Element::fromInexact(double value, double error) const {
+  // Of the two doubles around the sum, the odd one is never a tie of a narrower type.
+  bool isEven = std::bit_cast<Bits>(value) % 2 == 0;
+  if (kind != F64 && std::isfinite(value) && error != 0 && isEven)
+    value = std::nextafter(value, std::copysign(HUGE_VAL, error));
+  return fromReal(value);
+}
+
+bool Element::isNormal(Bits bits) const {
+  double value = toReal(bits);
+  return std::isfinite(value) &&
+         std::ilogb(value) >= APFloat::semanticsMinExponent(getSemantics(*this));
+}
+
+double interpreter::maximum(double x, double y) {
+  if (std::isunordered(x, y))
+    return x + y;
+  return x < y || (x == y && std::signbit(x)) ? y : x;
+}
+
+double interpreter::minimum(double x, double y) { return -maximum(-x, -y); }
