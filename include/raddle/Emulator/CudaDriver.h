@@ -15,6 +15,9 @@ struct Options {
   uint64_t seed = 0;
   /// The number of multiprocessors that the device claims to have.
   int sms = 132;
+  /// A kernel that runs this many warp instructions without changing global
+  /// memory or ending a thread is stopped as spinning.
+  uint64_t spinLimit = uint64_t{1} << 26;
 };
 
 /// Sets the options of all later calls, in the whole process.

@@ -1,0 +1,210 @@
+// The table of entry points, error reports, the device's attributes and its context.
+
+#include "Driver/Device.h"
+
+#include "llvm/ADT/STLExtras.h"
+
+#include <cstdio>
+
+namespace raddle::emulator {
+
+static thread_local std::string lastReport;
+/// With only one context, a thread's stack of contexts is just its depth.
+static thread_local unsigned contextDepth = 0;
+
+// Never destroyed, as other static objects may still unload their modules at exit.
+Device &Device::get() {
+  static Device *device = new Device;
+  return *device;
+}
+
+bool Device::owns(const Function *function) const {
+  return llvm::any_of(modules, [&](const LoadedModule &module) {
+    return llvm::is_contained(llvm::make_pointer_range(module.functions), function);
+  });
+}
+
+void configure(const Options &options) {
+  Device &device = Device::get();
+  std::lock_guard lock(device.mutex);
+  device.options = options;
+  device.options.sms = std::max(options.sms, 1);
+}
+
+void *getCudaProcAddress(const char *name) {
+#define RADDLE_MATCH(cudaName, function, needs)                                                    \
+  if (llvm::StringRef(name) == #cudaName)                                                          \
+    return reinterpret_cast<void *>(&EntryPoint<function, Needs::needs>::call);
+  RADDLE_EMULATED_CUDA_FUNCTIONS(RADDLE_MATCH)
+#undef RADDLE_MATCH
+  return nullptr;
+}
+
+std::string takeLastReport() { return std::exchange(lastReport, ""); }
+
+Result refuse(Result result, const llvm::Twine &why) {
+  lastReport = why.str();
+  return result;
+}
+
+Result checkReady(bool needsContext) {
+  if (!Device::get().initialised)
+    return refuse(Result::NotInitialized, "cuInit has not been called");
+  if (needsContext && (!contextDepth || !Device::get().contextUsers))
+    return refuse(Result::InvalidContext, "no context is current in this thread");
+  return Result::Success;
+}
+
+Result initialise(unsigned flags) {
+  if (flags)
+    return refuse(Result::InvalidValue, "the flags of cuInit must be 0");
+  Device::get().initialised = true;
+  return Result::Success;
+}
+
+Result getDriverVersion(int *version) { return give(version, 13000); }
+
+namespace {
+struct ErrorText {
+  Result result;
+  const char *name, *meaning;
+};
+} // namespace
+
+static Result describeError(Result result, const char **text, const char *ErrorText::*field) {
+  static constexpr ErrorText texts[] = {
+      {Result::Success, "CUDA_SUCCESS", "no error"},
+      {Result::InvalidValue, "CUDA_ERROR_INVALID_VALUE", "an argument is invalid"},
+      {Result::OutOfMemory, "CUDA_ERROR_OUT_OF_MEMORY", "out of memory"},
+      {Result::NotInitialized, "CUDA_ERROR_NOT_INITIALIZED", "the driver is not initialised"},
+      {Result::InvalidDevice, "CUDA_ERROR_INVALID_DEVICE", "there is no such device"},
+      {Result::InvalidImage, "CUDA_ERROR_INVALID_IMAGE", "the module image is invalid"},
+      {Result::InvalidContext, "CUDA_ERROR_INVALID_CONTEXT", "the context is invalid"},
+      {Result::InvalidPtx, "CUDA_ERROR_INVALID_PTX", "the PTX is invalid"},
+      {Result::InvalidHandle, "CUDA_ERROR_INVALID_HANDLE", "the handle is invalid"},
+      {Result::NotFound, "CUDA_ERROR_NOT_FOUND", "the name was not found"},
+      {Result::LaunchOutOfResources, "CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES",
+       "the launch needs too many resources"},
+      {Result::HostMemoryAlreadyRegistered, "CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED",
+       "the memory is already registered"},
+      {Result::HostMemoryNotRegistered, "CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED",
+       "the memory is not registered"},
+      {Result::LaunchFailed, "CUDA_ERROR_LAUNCH_FAILED", "the kernel failed"},
+      {Result::NotSupported, "CUDA_ERROR_NOT_SUPPORTED", "the operation is not supported"},
+      {Result::InvalidClusterSize, "CUDA_ERROR_INVALID_CLUSTER_SIZE",
+       "the cluster size is invalid"}};
+  for (const ErrorText &entry : texts)
+    if (entry.result == result)
+      return give(text, entry.*field);
+  give(text, nullptr);
+  return refuse(Result::InvalidValue, "the emulator never returns that error code");
+}
+
+Result getErrorName(Result result, const char **name) {
+  return describeError(result, name, &ErrorText::name);
+}
+
+Result getErrorString(Result result, const char **text) {
+  return describeError(result, text, &ErrorText::meaning);
+}
+
+static Result refuseDevice(int device) {
+  return refuse(Result::InvalidDevice, "the emulator has no device " + llvm::Twine(device));
+}
+
+Result countDevices(int *count) { return give(count, 1); }
+
+Result getDevice(int *device, int ordinal) {
+  return ordinal ? refuseDevice(ordinal) : give(device, 0);
+}
+
+Result getDeviceName(char *name, int capacity, int device) {
+  if (device)
+    return refuseDevice(device);
+  if (!name || capacity < 1)
+    return refuse(Result::InvalidValue, "there is no room for the name");
+  std::snprintf(name, capacity, "Raddle emulator (sm_90)");
+  return Result::Success;
+}
+
+Result getDeviceAttribute(int *value, int attribute, int device) {
+  if (device)
+    return refuseDevice(device);
+  // By the numbers of CUdevice_attribute.
+  const std::pair<int, uint32_t> attributes[] = {
+      {1, limits::threadsPerBlock},
+      {2, limits::block.x},
+      {3, limits::block.y},
+      {4, limits::block.z},
+      {5, limits::grid.x},
+      {6, limits::grid.y},
+      {7, limits::grid.z},
+      {8, limits::sharedByDefault},
+      {10, warpSize},
+      {12, registersPerSm},
+      {16, Device::get().options.sms},
+      {19 /* can map host memory */, 1},
+      {39, limits::threadsPerSm},
+      {41 /* unified addressing */, 1},
+      {75 /* compute capability, major */, 9},
+      {76 /* compute capability, minor */, 0},
+      {81, limits::sharedPerSm},
+      {82, registersPerSm},
+      {91 /* host pointers work for registered memory */, 1},
+      {97, limits::sharedPerBlock},
+      {99 /* can register host memory */, 1},
+      {106, limits::blocksPerSm},
+      {111, reservedSharedBytes},
+      {120 /* can launch clusters */, 1},
+      {127 /* has tensor maps */, 1}};
+  for (auto [number, known] : attributes)
+    if (number == attribute)
+      return give(value, known);
+  return refuse(Result::InvalidValue,
+                "device attribute " + llvm::Twine(attribute) + " is not emulated");
+}
+
+Result retainContext(void **context, int device) {
+  Result result = device ? refuseDevice(device) : give(context, &Device::get());
+  Device::get().contextUsers += result == Result::Success;
+  return result;
+}
+
+Result releaseContext(int device) {
+  if (device)
+    return refuseDevice(device);
+  if (!Device::get().contextUsers)
+    return refuse(Result::InvalidContext, "the primary context is not retained");
+  --Device::get().contextUsers;
+  return Result::Success;
+}
+
+Result getContext(void **context) { return give(context, contextDepth ? &Device::get() : nullptr); }
+
+Result pushContext(void *context) {
+  if (context != &Device::get())
+    return refuse(Result::InvalidContext, "that is not the emulator's context");
+  ++contextDepth;
+  return Result::Success;
+}
+
+Result popContext(void **context) {
+  if (!contextDepth)
+    return refuse(Result::InvalidContext, "no context is current in this thread");
+  --contextDepth;
+  return context ? give(context, &Device::get()) : Result::Success;
+}
+
+Result setContext(void *context) {
+  bool replaces = contextDepth > 0;
+  Result result = context ? pushContext(context) : Result::Success;
+  return replaces && result == Result::Success ? popContext(nullptr) : result;
+}
+
+Result getContextDevice(int *device) { return give(device, 0); }
+
+// Every call finishes before it returns, so there is never anything to wait for.
+Result synchronize() { return Result::Success; }
+Result synchronizeStream(void *) { return Result::Success; }
+
+} // namespace raddle::emulator

@@ -1,0 +1,31 @@
+// The symbols of libraddle-emulated-cuda, which stands in for libcuda.
+
+#include "Driver/Device.h"
+
+using namespace raddle::emulator;
+
+#define RADDLE_EXPORT extern "C" __attribute__((visibility("default")))
+
+// The dynamic loader asks each resolver for the function behind the symbol, so
+// the parameter lists need not be repeated here.
+// NOLINTBEGIN(readability-identifier-naming)
+#define RADDLE_DEFINE(cudaName, function, needs)                                                   \
+  using cudaName##Entry = EntryPoint<function, Needs::needs>;                                      \
+  extern "C" __attribute__((visibility("hidden"))) auto *cudaName##Resolver() {                    \
+    return &cudaName##Entry::call;                                                                 \
+  }                                                                                                \
+  RADDLE_EXPORT decltype(cudaName##Entry::call) cudaName                                           \
+      __attribute__((ifunc(#cudaName "Resolver")));
+RADDLE_EMULATED_CUDA_FUNCTIONS(RADDLE_DEFINE)
+// NOLINTEND(readability-identifier-naming)
+
+RADDLE_EXPORT void raddleEmulatorConfigure(int sanitize, uint64_t seed, int sms) {
+  configure({.sanitize = sanitize != 0, .seed = seed, .sms = sms});
+}
+
+/// The text stays valid until this thread asks again.
+RADDLE_EXPORT const char *raddleEmulatorLastReport() {
+  static thread_local std::string report;
+  report = takeLastReport();
+  return report.c_str();
+}

@@ -1,0 +1,247 @@
+// TMA: bulk copies of tensor tiles and of plain bytes between global and shared memory.
+
+#include "Instructions/Instructions.h"
+#include "Machine/MBarrier.h"
+#include "Machine/TensorMap.h"
+
+#include <cstring>
+
+using llvm::formatv;
+
+namespace raddle::emulator {
+namespace {
+
+/// A copy, cut into the 16-byte chunks that it has in shared memory.
+struct Transfer {
+  /// Where a chunk's leading `valid` bytes are in global memory; the rest is padding.
+  struct Source {
+    uint64_t address;
+    uint32_t valid;
+  };
+
+  Block *block = nullptr;
+  std::vector<uint32_t> offsets;
+  std::vector<Source> sources;
+  bool padsWithNaN = false;
+  bool roundsToTF32 = false;
+};
+
+struct Operands {
+  /// 0 for a copy of plain bytes.
+  unsigned rank = 0;
+  bool loads = false;
+  Address shared, global, barrier;
+  Slots coordinates;
+  Slot size = sinkSlot;
+  std::optional<Slot> multicastMask;
+};
+
+} // namespace
+
+static std::optional<TensorMap> readTensorMap(Warp &warp, unsigned lane, const Operands &operands) {
+  TensorMap map;
+  Place place = locate(warp.actor(), lane, operands.global.space,
+                       warp.evaluate(operands.global, lane), sizeof map, TensorMap::alignment);
+  if (!place)
+    return std::nullopt;
+  std::memcpy(&map, place.data, sizeof map);
+  std::string error = map.findError();
+  if (place.space != Space::Global && place.space != Space::Param)
+    error = "it must be in global memory or be a grid-constant parameter";
+  else if (error.empty() && map.getRank() != operands.rank)
+    error = formatv("it has rank {0}, and the copy {1}", map.getRank(), operands.rank);
+  // The layout that the hardware gives such a box is not documented.
+  else if (error.empty() && map.swizzleMode &&
+           map.box[0] * map.getElementBytes() < map.getSwizzleBytes())
+    error = "rows that are narrower than their swizzle are not emulated";
+  if (error.empty())
+    return map;
+  warp.fault("invalid tensor map: " + error);
+  return std::nullopt;
+}
+
+static std::optional<Transfer> planTile(Warp &warp, unsigned lane, const Operands &operands) {
+  std::optional<TensorMap> map = readTensorMap(warp, lane, operands);
+  if (!map)
+    return std::nullopt;
+  std::array<int64_t, TensorMap::maxRank> origin = {}, counts = {};
+  int64_t elementBytes = map->getElementBytes(), rowBytes = map->box[0] * elementBytes, rows = 1;
+  for (unsigned axis = 0; axis < operands.rank; ++axis) {
+    origin[axis] = static_cast<int32_t>(warp.read32(operands.coordinates[axis], lane));
+    if (!operands.loads && origin[axis] < 0)
+      warp.fault(formatv("a tensor store has the negative coordinate {0}", origin[axis]));
+    counts[axis] = llvm::divideCeil(map->box[axis], map->elementStrides[axis]);
+    rows *= axis > 0 ? counts[axis] : 1;
+  }
+  if (origin[0] * elementBytes % chunkBytes)
+    warp.fault(formatv("the innermost coordinate {0} is not 16-byte aligned", origin[0]));
+  Place place = locate(warp.actor(), lane, operands.shared.space,
+                       warp.evaluate(operands.shared, lane), rows * rowBytes, 128);
+  if (warp.launch.failed())
+    return std::nullopt;
+
+  Transfer transfer;
+  transfer.block = place.block;
+  transfer.padsWithNaN = map->fillsWithNaN;
+  transfer.roundsToTF32 = map->element >= TensorMap::TF32;
+  int64_t extentBytes = (int64_t{map->lastIndices[0]} + 1) * elementBytes;
+  for (int64_t row = 0; row < rows; ++row) {
+    uint64_t rowAddress = map->address;
+    bool inside = true;
+    for (int64_t axis = 1, rest = row; axis < operands.rank; rest /= counts[axis++]) {
+      int64_t index = origin[axis] + rest % counts[axis] * map->elementStrides[axis];
+      inside &= index >= 0 && index <= map->lastIndices[axis];
+      rowAddress += index * map->strides[axis - 1];
+    }
+    for (int64_t column = 0; column < rowBytes; column += chunkBytes) {
+      int64_t start = origin[0] * elementBytes + column;
+      uint32_t valid =
+          inside && start >= 0 ? std::clamp<int64_t>(extentBytes - start, 0, chunkBytes) : 0;
+      // A load clips exactly, but a store writes or skips a whole chunk.
+      if (!operands.loads && !valid)
+        continue;
+      transfer.offsets.push_back(
+          swizzle(place.offset + row * rowBytes + column, map->getSwizzleBytes()));
+      transfer.sources.push_back({rowAddress + start, operands.loads ? valid : chunkBytes});
+    }
+  }
+  return transfer;
+}
+
+static std::optional<Transfer> planBytes(Warp &warp, unsigned lane, const Operands &operands) {
+  uint32_t size = warp.read32(operands.size, lane);
+  uint64_t address = warp.evaluate(operands.global, lane);
+  if (size % chunkBytes)
+    warp.fault(formatv("a bulk copy of {0} bytes is not a multiple of 16", size));
+  Place place = locate(warp.actor(), lane, operands.shared.space,
+                       warp.evaluate(operands.shared, lane), size, chunkBytes);
+  if (warp.launch.failed() || !locate(warp.actor(), lane, Space::Global, address, size, chunkBytes))
+    return std::nullopt;
+  Transfer transfer;
+  transfer.block = place.block;
+  for (uint32_t done = 0; done < size; done += chunkBytes) {
+    transfer.offsets.push_back(place.offset + done);
+    transfer.sources.push_back({address + done, chunkBytes});
+  }
+  return transfer;
+}
+
+static void fillChunk(const Actor &actor, const Transfer &transfer, size_t index, uint8_t *chunk) {
+  auto [address, valid] = transfer.sources[index];
+  std::memset(chunk, transfer.padsWithNaN ? 0xff : 0, chunkBytes);
+  if (const uint8_t *data =
+          valid ? accessGlobalAsync(actor, address, valid, Access::Read) : nullptr)
+    std::memcpy(chunk, data, valid);
+  for (uint32_t at = 0; transfer.roundsToTF32 && at < valid; at += sizeof(float)) {
+    float value = 0;
+    std::memcpy(&value, chunk + at, sizeof value);
+    uint32_t rounded = encodeFloat(value, {Type::TF32, 32});
+    std::memcpy(chunk + at, &rounded, sizeof rounded);
+  }
+}
+
+/// Delivers the data to one block, and then its size to that block's mbarrier.
+static void startLoad(const Actor &actor, std::shared_ptr<const Transfer> transfer, Block &block,
+                      uint32_t barrierOffset) {
+  auto use = std::make_shared<AsyncUse>(actor, block, transfer->offsets, Access::Write);
+  uint32_t barrierAddress = makeSharedAddress(block.rank, barrierOffset);
+  // The data may land at once, so the barrier must be ready now as well as then.
+  if (!MBarrier::open(actor, Space::SharedCluster, barrierAddress))
+    return;
+  block.cluster.defer([=, &block] {
+    for (auto [index, offset] : llvm::enumerate(use->getChunks()))
+      fillChunk(actor, *transfer, index, &block.shared[offset]);
+    use->end();
+    if (auto barrier = MBarrier::open(actor, Space::SharedCluster, barrierAddress))
+      barrier->addPendingBytes(-static_cast<int64_t>(transfer->offsets.size() * chunkBytes));
+  });
+}
+
+static void load(Warp &warp, unsigned lane, const Operands &operands, Transfer planned) {
+  auto transfer = std::make_shared<const Transfer>(std::move(planned));
+  auto barrier =
+      MBarrier::locate(warp.actor(), operands.barrier.space, warp.evaluate(operands.barrier, lane));
+  if (!barrier)
+    return;
+  uint32_t ranks = 1U << transfer->block->rank;
+  if (operands.multicastMask)
+    ranks = warp[*operands.multicastMask][lane] & 0xffff;
+  else if (&barrier->getBlock() != transfer->block)
+    return warp.fault("the mbarrier must be in the block that receives the data");
+  if (ranks >> warp.cluster.blocks.size())
+    return warp.fault(formatv("the multicast mask {0:x} names a block outside the cluster", ranks));
+  for (unsigned rank : Lanes{ranks})
+    startLoad(warp.actor(), transfer, warp.cluster.blocks[rank], barrier->getOffset());
+}
+
+/// Reading shared memory and writing global memory happen at separate times.
+static void store(Warp &warp, unsigned lane, Transfer transfer) {
+  Actor actor = warp.actor();
+  Block &block = warp.block;
+  auto use = std::make_shared<AsyncUse>(actor, block, std::move(transfer.offsets), Access::Read);
+  auto data = std::make_shared<std::vector<uint8_t>>();
+  std::shared_ptr<Deferred> read = warp.cluster.defer([=, &block] {
+    for (uint32_t offset : use->getChunks())
+      llvm::append_range(*data, llvm::ArrayRef(block.shared).slice(offset, chunkBytes));
+  });
+  std::shared_ptr<Deferred> write = warp.cluster.defer([=, targets = std::move(transfer.sources)] {
+    read->run();
+    for (size_t index = 0; index < data->size() / chunkBytes; ++index)
+      if (uint8_t *to = accessGlobalAsync(actor, targets[index].address, chunkBytes, Access::Write))
+        std::memcpy(to, &(*data)[index * chunkBytes], chunkBytes);
+  });
+  warp.bulkCopies.add(lane, [=](bool readsOnly) mutable {
+    (readsOnly ? read : write)->run();
+    if (use)
+      std::exchange(use, nullptr)->end();
+  });
+}
+
+static Operands takeOperands(Decoder &d) {
+  Operands operands;
+  if (d.take("tensor")) {
+    operands.rank = 1 + d.require({"1d", "2d", "3d", "4d", "5d"});
+    d.take("tile");
+  }
+  auto takeGlobal = [&] {
+    operands.global = d.address(operands.rank ? Space::Generic : Space::Global, operands.rank,
+                                &operands.coordinates);
+  };
+  d.require({"global"});
+  operands.loads = d.require({"mbarrier::complete_tx::bytes", "bulk_group"}) == 0;
+  Space space = operands.loads && d.take("shared::cluster") ? Space::SharedCluster : Space::Shared;
+  if (space == Space::Shared)
+    d.require({"shared::cta"});
+
+  if (!operands.loads)
+    takeGlobal();
+  operands.shared = d.address(space);
+  if (operands.loads)
+    takeGlobal();
+  if (!operands.rank)
+    operands.size = d.source(u32Type);
+  if (operands.loads)
+    operands.barrier = d.address(space);
+  if (space == Space::SharedCluster && d.take("multicast::cluster"))
+    operands.multicastMask = d.source(u16Type);
+  d.takeCacheHint();
+  return operands;
+}
+
+void decodeBulkCopy(Decoder &d) {
+  d.requireTarget("sm_90");
+  d.define([operands = takeOperands(d)](Warp &warp, LaneMask mask) {
+    for (unsigned lane : Lanes{mask}) {
+      std::optional<Transfer> transfer =
+          (operands.rank ? planTile : planBytes)(warp, lane, operands);
+      if (!transfer)
+        return;
+      if (operands.loads)
+        load(warp, lane, operands, std::move(*transfer));
+      else
+        store(warp, lane, std::move(*transfer));
+    }
+  });
+}
+
+} // namespace raddle::emulator

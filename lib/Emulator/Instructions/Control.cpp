@@ -1,0 +1,214 @@
+// Branches, barriers among threads, fences and register budgets.
+
+#include "Instructions/Instructions.h"
+
+using llvm::formatv;
+
+namespace raddle::emulator {
+
+static void doNothing(Warp &, LaneMask) {}
+
+/// Unlike the other `.sync` instructions, this one may be reached at different places.
+static void decodeWarpBarrier(Decoder &d) {
+  d.require({"sync"});
+  Slot memberMask = d.source(u32Type);
+  d.define([=](Warp &warp, LaneMask mask) {
+    LaneMask members = 0;
+    for (unsigned lane : Lanes{mask}) {
+      if (!(warp.read32(memberMask, lane) >> lane & 1))
+        return warp.fault(formatv("lane {0} is not in its own member mask", lane));
+      members |= warp.read32(memberMask, lane);
+    }
+    warp.atWarpBarrier |= mask;
+    auto isOver = [=, &warp] {
+      if (!(members & warp.live & ~warp.atWarpBarrier))
+        warp.atWarpBarrier &= ~members;
+      return !(warp.atWarpBarrier & mask);
+    };
+    warp.suspend({isOver, [=, &warp] {
+                    return formatv("lanes {0:x8}", members & warp.live & ~warp.atWarpBarrier).str();
+                  }});
+  });
+}
+
+static void decodeClusterBarrier(Decoder &d) {
+  bool waits = d.require({"arrive", "wait"}) == 1;
+  d.takeOrdering();
+  if (d.take("aligned"))
+    d.setAligned();
+  d.define([=](Warp &warp, LaneMask mask) {
+    if (waits && (mask & ~warp.owingClusterWait))
+      return warp.fault("a thread waits at the cluster barrier without having arrived");
+    if (!waits && (mask & warp.owingClusterWait))
+      return warp.fault("a thread arrives at the cluster barrier twice without waiting");
+    warp.owingClusterWait ^= mask;
+    if (waits)
+      return warp.suspend({[=, &warp] { return !(warp.atClusterBarrier & mask); },
+                           [] { return "all threads of the cluster"; }});
+    warp.atClusterBarrier |= mask;
+    warp.cluster.settleBarrier();
+  });
+}
+
+/// Null after a fault.
+static NamedBarrier *findBarrier(Warp &warp, uint32_t id, std::optional<uint32_t> threads) {
+  if (id >= namedBarrierCount) {
+    warp.fault(formatv("there is no barrier {0}; a block has {1}", id, namedBarrierCount));
+    return nullptr;
+  }
+  if (threads && (*threads == 0 || *threads % warpSize)) {
+    warp.fault(
+        formatv("a barrier's thread count must be a positive multiple of 32, not {0}", *threads));
+    return nullptr;
+  }
+  NamedBarrier &barrier = warp.block.barriers[id];
+  auto resolve = [&](uint32_t count) { return count ? count : warp.block.liveWarps * warpSize; };
+  uint32_t earlier = resolve(std::exchange(barrier.expectedThreads, threads.value_or(0)));
+  if (barrier.arrivedThreads && earlier != resolve(barrier.expectedThreads)) {
+    warp.fault(formatv("barrier {0} is used with {1} threads while others wait there for {2}", id,
+                       resolve(barrier.expectedThreads), earlier));
+    return nullptr;
+  }
+  return &barrier;
+}
+
+static void decodeBarrier(Decoder &d, bool aligned) {
+  if (d.take("warp"))
+    return decodeWarpBarrier(d);
+  if (d.take("cluster"))
+    return decodeClusterBarrier(d);
+  d.take("cta");
+  if (d.take("aligned") || aligned)
+    d.setAligned();
+  enum { Sync, Arrive, Reduce };
+  enum { Count, And, Or };
+  unsigned action = d.require({"sync", "arrive", "red"});
+  unsigned reduction = action == Reduce ? d.require({"popc", "and", "or"}) : Count;
+  Slot result = action == Reduce ? d.dest(d.takeType({"u32", "pred"})) : sinkSlot;
+  Slot idSlot = d.source(u32Type);
+  std::optional<Slot> threadsSlot;
+  if (action == Arrive || d.countOperands() > (action == Reduce ? 1 : 0))
+    threadsSlot = d.source(u32Type);
+  Predicate vote = action == Reduce ? d.predicate() : Predicate();
+
+  d.define([=](Warp &warp, LaneMask mask) {
+    unsigned first = std::countr_zero(mask);
+    uint32_t id = warp.read32(idSlot, first);
+    NamedBarrier *barrier = findBarrier(
+        warp, id, threadsSlot ? std::optional(warp.read32(*threadsSlot, first)) : std::nullopt);
+    if (!barrier)
+      return;
+    if (action == Reduce) {
+      barrier->votes += std::popcount(mask);
+      barrier->trueVotes += std::popcount(mask & warp.test(vote));
+      barrier->onRelease.push_back([=, &warp](const NamedBarrier &done) {
+        for (unsigned lane : Lanes{mask})
+          warp[result][lane] = reduction == Count ? done.trueVotes
+                               : reduction == And ? done.trueVotes == done.votes
+                                                  : done.trueVotes != 0;
+      });
+    }
+    barrier->uncounted[warp.index] |= mask;
+    if (action != Arrive)
+      barrier->held[warp.index] |= mask;
+    warp.block.settle(*barrier);
+    auto describe = [=, &warp] {
+      uint32_t all = warp.block.liveWarps * warpSize;
+      return formatv("barrier {0}, where {1} of {2} threads have arrived", id,
+                     barrier->arrivedThreads,
+                     barrier->expectedThreads ? barrier->expectedThreads : all)
+          .str();
+    };
+    warp.suspend({[=, index = warp.index] { return !(barrier->held[index] & mask); }, describe});
+  });
+}
+
+// Memory is sequentially consistent here, so only the sanitizer has a use for a fence.
+static void decodeFence(Decoder &d) {
+  d.takeOrdering();
+  d.takeAny(
+      {"gl", "mbarrier_init", "sync_restrict::shared::cta", "sync_restrict::shared::cluster"});
+  d.define(doNothing);
+  if (!d.take("proxy"))
+    return;
+  enum { Async, AsyncRestricted, TensorMap };
+  unsigned proxy = d.require({"async", "async::generic", "tensormap::generic", "alias"});
+  if (proxy == TensorMap && d.hasOperand()) {
+    d.address(Space::Generic);
+    d.immediate();
+  }
+  if (proxy <= AsyncRestricted && d.takeSpace() != Space::Global)
+    d.define([](Warp &warp, LaneMask) { warp.proxyFenceTime = warp.cluster.clock; });
+}
+
+static void decodeSetMaxRegisters(Decoder &d) {
+  d.requireTarget("sm_90a");
+  d.requireAligned();
+  bool increases = d.require({"inc", "dec"}) == 0;
+  d.takeType({"u32"});
+  int64_t count = d.immediate();
+  if (count < 24 || count > 256 || count % 8)
+    return d.fail("needs a multiple of 8 from 24 to 256");
+  uint32_t wanted = count, &largest = d.getKernel().largestRegisterBudget;
+  largest = std::max(largest, wanted);
+
+  d.define([=](Warp &warp, LaneMask) {
+    if (increases ? wanted < warp.registerBudget : wanted > warp.registerBudget)
+      return warp.fault(formatv("cannot {0} the register budget from {1} to {2}",
+                                increases ? "raise" : "lower", warp.registerBudget, wanted));
+    auto trade = [=, &warp] {
+      uint32_t available = warp.block.spareRegisters + warp.registerBudget;
+      if (available < wanted)
+        return false;
+      warp.block.spareRegisters = available - wanted;
+      warp.registerBudget = wanted;
+      return true;
+    };
+    auto describe = [=, &warp] {
+      return formatv("an impossible register budget of {0}: the block started with {1} a thread, "
+                     "and the other warps have left this one {2}",
+                     wanted, warp.launch.entryRegisters(),
+                     warp.block.spareRegisters + warp.registerBudget)
+          .str();
+    };
+    warp.suspend({trade, describe});
+  });
+}
+
+static void decodeBranch(Decoder &d) {
+  d.take("uni");
+  d.setKind(Instruction::Kind::Branch);
+}
+
+static void decodeExit(Decoder &d) {
+  d.take("uni");
+  d.setKind(Instruction::Kind::Exit);
+}
+
+void addControl(InstructionTable &table) {
+  table["bra"] = decodeBranch;
+  table["brx"] = [](Decoder &d) {
+    d.require({"idx"});
+    d.source(u32Type);
+    decodeBranch(d);
+  };
+  table["ret"] = table["exit"] = decodeExit;
+  table["trap"] = [](Decoder &d) {
+    d.define([](Warp &warp, LaneMask) { warp.fault("the kernel traps"); });
+  };
+  table["bar"] = [](Decoder &d) { decodeBarrier(d, /*aligned=*/true); };
+  table["barrier"] = [](Decoder &d) { decodeBarrier(d, /*aligned=*/false); };
+  table["fence"] = table["membar"] = decodeFence;
+  table["setmaxnreg"] = decodeSetMaxRegisters;
+  table["nanosleep"] = [](Decoder &d) {
+    d.source(d.takeType({"u32"}));
+    d.define(doNothing);
+  };
+  // Kernels never overlap here, so the one before has always finished.
+  table["griddepcontrol"] = [](Decoder &d) {
+    d.require({"wait", "launch_dependents"});
+    d.define(doNothing);
+  };
+}
+
+} // namespace raddle::emulator

@@ -1,0 +1,89 @@
+// A cluster of blocks, whose warps and asynchronous work are interleaved by the seed.
+
+#ifndef RADDLE_LIB_EMULATOR_MACHINE_CLUSTER_H
+#define RADDLE_LIB_EMULATOR_MACHINE_CLUSTER_H
+
+#include "Machine/Launch.h"
+#include "Machine/Sanitizer.h"
+#include "Machine/Warp.h"
+
+namespace raddle::emulator {
+
+constexpr unsigned warpsPerGroup = 4;
+constexpr unsigned maxWarps = 32;
+constexpr unsigned namedBarrierCount = 16;
+
+/// One of the barriers of `bar.sync`.
+struct NamedBarrier {
+  /// 0 stands for all threads that have not exited.
+  uint32_t expectedThreads = 0;
+  /// A warp counts as 32 threads once all its live lanes are here.
+  uint32_t arrivedThreads = 0;
+  /// By warp: lanes whose warp has not been counted, and lanes that are held.
+  std::array<LaneMask, maxWarps> uncounted = {}, held = {};
+  /// The votes of `bar.red`, and what hands out their result.
+  uint32_t votes = 0, trueVotes = 0;
+  std::vector<std::function<void(const NamedBarrier &)>> onRelease;
+};
+
+struct Block {
+  Block(Cluster &cluster, unsigned rank);
+
+  bool hasExited() const { return liveWarps == 0; }
+  /// Counts the warps that have fully arrived, and releases the barrier if that was all.
+  void settle(NamedBarrier &barrier);
+  /// Called after some lanes of `actor`'s warp have exited.
+  void noteExit(const Actor &actor);
+
+  Cluster &cluster;
+  const unsigned rank;
+  Dim3 position;
+  std::vector<uint8_t> shared;
+  /// Empty unless the sanitizer is on.
+  SharedShadow shadow;
+  std::deque<Warp> warps;
+  unsigned liveWarps = 0;
+  std::array<NamedBarrier, namedBarrierCount> barriers;
+  std::array<WgmmaQueue, maxWarps / warpsPerGroup> wgmmaQueues;
+  /// What `setmaxnreg.dec` has given back, in registers a thread, summed over warps.
+  uint32_t spareRegisters = 0;
+  /// Asynchronous work that still uses this block's shared memory.
+  std::list<Actor> sharedUsers;
+};
+
+class Cluster {
+public:
+  Cluster(Launch &launch, Dim3 position);
+
+  /// Runs until all blocks exit or one faults (true), or it may be waiting for another cluster.
+  bool run();
+  /// Has `action` happen at a seeded time: soon, much later, or when nothing else can run.
+  std::shared_ptr<Deferred> defer(std::function<void()> action);
+  /// Ends the phase of `barrier.cluster` if every live thread has arrived.
+  void settleBarrier();
+  /// Notes a change to a barrier: the warps are not deadlocked yet.
+  void noteSynchronization() { fruitlessPolls = 0; }
+
+  Launch &launch;
+  const Dim3 position;
+  std::deque<Block> blocks;
+  /// Counts warp instructions. It orders events and is no measure of time.
+  uint64_t clock = 1;
+
+private:
+  Warp *pickWarp();
+  unsigned pickTurnLength();
+  void runNextDeferred();
+  void resolveStandstill();
+  std::string describeWarps() const;
+
+  std::vector<Warp *> warps;
+  std::multimap<uint64_t, std::shared_ptr<Deferred>> deferred;
+  /// The warps in this range of `warps` run only if no other can.
+  size_t slowBegin = 0, slowEnd = 0;
+  unsigned turnsUntilReshuffle = 0, fruitlessPolls = 0;
+};
+
+} // namespace raddle::emulator
+
+#endif // RADDLE_LIB_EMULATOR_MACHINE_CLUSTER_H

@@ -1,0 +1,171 @@
+// Parses operands and resolves the names in them.
+
+#include "PTX/Operands.h"
+
+#include "llvm/ADT/STLExtras.h"
+#include "llvm/Support/MathExtras.h"
+
+using llvm::StringRef;
+
+namespace raddle::emulator {
+
+Operand parseLiteral(Lexer &lexer) {
+  bool negative = lexer.take("-");
+  unsigned line = lexer.peek().line;
+  StringRef spelling = lexer.expect(Token::Number, "an operand"), text = spelling;
+  Operand literal;
+  bool malformed = false;
+  if (text.consume_front_insensitive("0f")) {
+    literal.kind = Operand::Float32;
+    malformed = text.size() != 8 || text.getAsInteger(16, literal.value);
+  } else if (text.consume_front_insensitive("0d")) {
+    literal.kind = Operand::Float64;
+    malformed = text.size() != 16 || text.getAsInteger(16, literal.value);
+  } else if (text.rtrim('U').getAsInteger(0, literal.value)) {
+    double number = 0;
+    malformed = text.find_first_of(".eE") == StringRef::npos || text.getAsDouble(number);
+    literal = {.kind = Operand::Float64, .value = std::bit_cast<uint64_t>(number)};
+  }
+  if (malformed)
+    lexer.fail(line, "'" + spelling + "' is not a number");
+  if (negative && literal.kind == Operand::Integer)
+    literal.value = -literal.value;
+  else if (negative)
+    literal.value ^= uint64_t{1} << (literal.kind == Operand::Float32 ? 31 : 63);
+  return literal;
+}
+
+uint64_t getLiteralBits(const Operand &literal, Type type) {
+  if (literal.kind == Operand::Integer)
+    return type.kind == Type::Pred ? literal.value != 0 : literal.value;
+  Type written = literal.kind == Operand::Float32 ? f32Type : Type{Type::F64, 64};
+  if (!type.isFloat() || type.kind == written.kind)
+    return literal.value;
+  return encodeFloat(decodeFloat(literal.value, written), type);
+}
+
+Names::Names(Kernel &kernel, const llvm::StringMap<Variable> &globals) : kernel(kernel) {
+  scopes.emplace_back().variables = globals;
+  openScope();
+}
+
+bool Names::declareRegisters(StringRef name, Type type, std::optional<uint32_t> count) {
+  Scope &scope = scopes.back();
+  if (count)
+    return scope.families.try_emplace(name, Family{type.totalBits(), *count}).second;
+  Operand added{.kind = Operand::Register, .slot = kernel.slotCount++, .bits = type.totalBits()};
+  return scope.known.try_emplace(name, added).second;
+}
+
+bool Names::declareVariable(StringRef name, const Variable &variable) {
+  return scopes.back().variables.try_emplace(name, variable).second;
+}
+
+Slot Names::getConstant(uint64_t value) {
+  auto [entry, isNew] = constants.try_emplace(value, kernel.slotCount);
+  if (isNew)
+    kernel.constants.push_back({kernel.slotCount++, value, false});
+  return entry->second;
+}
+
+Operand Names::takeAddress(const Variable &variable) {
+  Operand address{.kind = Operand::ReadOnly, .space = variable.space};
+  if (variable.space != Space::Shared) {
+    address.slot = getConstant(variable.address);
+    return address;
+  }
+  address.slot = kernel.slotCount++;
+  if (variable.isDynamic) {
+    dynamicShared.push_back(address.slot);
+    dynamicAlignment = std::max(dynamicAlignment, variable.alignment);
+  } else {
+    sharedEnd = llvm::alignTo(sharedEnd, variable.alignment);
+    kernel.constants.push_back({address.slot, sharedEnd, true});
+    sharedEnd += variable.size;
+  }
+  return address;
+}
+
+bool Names::finish() {
+  constexpr uint64_t staticLimit = uint64_t{48} * 1024;
+  uint64_t start = dynamicShared.empty() ? sharedEnd : llvm::alignTo(sharedEnd, dynamicAlignment);
+  for (Slot slot : dynamicShared)
+    kernel.constants.push_back({slot, start, true});
+  kernel.dynamicSharedStart = start;
+  return start <= reservedSharedBytes + staticLimit;
+}
+
+std::optional<Operand> Names::lookUp(StringRef name) {
+  StringRef stem = name.rtrim("0123456789");
+  uint32_t index = 0;
+  bool numbered = !name.drop_front(stem.size()).getAsInteger(10, index);
+  for (Scope &scope : llvm::reverse(scopes)) {
+    if (auto found = scope.known.find(name); found != scope.known.end())
+      return found->second;
+    if (auto found = scope.variables.find(name); found != scope.variables.end())
+      return scope.known[name] = takeAddress(found->second);
+    auto family = scope.families.find(stem);
+    if (numbered && family != scope.families.end() && index < family->second.count)
+      return scope.known[name] = {.kind = Operand::Register,
+                                  .slot = kernel.slotCount++,
+                                  .bits = family->second.bits};
+  }
+  SpecialRegister special = findSpecialRegister(name);
+  if (!special)
+    return std::nullopt;
+  kernel.specials.emplace_back(kernel.slotCount, std::move(special));
+  return scopes.front().known[name] = {.kind = Operand::ReadOnly, .slot = kernel.slotCount++};
+}
+
+Operand Names::parseScalar(Lexer &lexer) {
+  bool negated = lexer.take("!");
+  if (!negated && lexer.peek().kind != Token::Word)
+    return parseLiteral(lexer);
+  unsigned line = lexer.peek().line;
+  StringRef name = lexer.expect(Token::Word, "a predicate");
+  if (name == "_")
+    return {.kind = Operand::Sink};
+  if (name == "WARP_SZ")
+    return {.value = warpSize};
+  std::optional<Operand> found = lookUp(name);
+  if (!found) {
+    lexer.fail(line, "'" + name + "' is not declared");
+    return {};
+  }
+  found->negated = negated;
+  return *found;
+}
+
+Operand Names::parseVector(Lexer &lexer) {
+  Operand vector{.kind = Operand::Vector};
+  do
+    vector.parts.push_back(parseScalar(lexer));
+  while (lexer.take(","));
+  lexer.expect("}");
+  return vector;
+}
+
+Operand Names::parseAddress(Lexer &lexer) {
+  Operand address{.kind = Operand::Address, .parts = {parseScalar(lexer)}};
+  while (lexer.take("+") || lexer.peek().text == "-")
+    address.value += parseLiteral(lexer).value;
+  if (lexer.take(",")) {
+    lexer.expect("{");
+    llvm::append_range(address.parts, parseVector(lexer).parts);
+  }
+  lexer.expect("]");
+  return address;
+}
+
+Operand Names::parseOperand(Lexer &lexer) {
+  if (lexer.take("{"))
+    return parseVector(lexer);
+  if (lexer.take("["))
+    return parseAddress(lexer);
+  Operand first = parseScalar(lexer);
+  if (lexer.take("|"))
+    return {.kind = Operand::Pair, .parts = {first, parseScalar(lexer)}};
+  return first;
+}
+
+} // namespace raddle::emulator
