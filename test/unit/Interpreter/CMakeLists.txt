@@ -1,0 +1,12 @@
+raddle_add_unit_test(RaddleInterpreterTests MLIR
+  SOURCES
+    ArefTest.cpp
+    ControlTest.cpp
+    ElementwiseTest.cpp
+    Harness.cpp
+    InputTest.cpp
+    RoundingTest.cpp
+    TileGPUTest.cpp
+    TileTest.cpp
+  LINK RaddleInterpreter)
+target_include_directories(RaddleInterpreterTests PRIVATE ${PROJECT_SOURCE_DIR}/lib/Interpreter)
