@@ -1,0 +1,3 @@
+raddle_add_unit_test(RaddleLayoutTests
+  SOURCES ConversionTest.cpp RegisterLayoutTest.cpp SharedLayoutTest.cpp
+  LINK RaddleLayout)
