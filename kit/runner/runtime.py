@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from ctypes import byref, c_char_p, c_int32, c_int64, c_size_t, c_void_p
 from pathlib import Path
 
+DRIVER_ERROR, KERNEL_FAULT = 2, 3
 TYPES = ["f16", "bf16", "f32", "f64", "i1", "i8", "i16", "i32", "i64"]
 SCALARS: dict[str, Callable[[float], object]] = {
     "f32": ctypes.c_float,
@@ -44,17 +45,25 @@ class Argument(ctypes.Structure):
 
 
 class Device:
-    """GPU 0 behind `driver`, by default the system's. Nothing is freed before the process ends."""
+    """GPU 0, or the emulator. Nothing is freed before the process ends."""
 
-    def __init__(self, library: Path, driver: Path | None = None) -> None:
+    def __init__(self, library: Path, emulator: Path | None) -> None:
         self._library = ctypes.CDLL(str(library))
+        self._emulator = ctypes.CDLL(str(emulator)) if emulator else None
+        if self._emulator:
+            # Sanitized, and with so few processors that a persistent block takes several tiles.
+            self._emulator.raddleEmulatorConfigure(True, ctypes.c_uint64(1), 2)
+            self._emulator.raddleEmulatorLastReport.restype = c_char_p
         self.handle = c_void_p()
-        self.call("raddleDeviceOpen", bytes(driver) if driver else None, 0, byref(self.handle))
+        self.call("raddleDeviceOpen", emulator and bytes(emulator), 0, byref(self.handle))
         self.name = self.text("raddleDeviceGetName", self.handle)
 
     def call(self, name: str, *arguments: object) -> None:
-        if getattr(self._library, name)(*arguments):
-            raise RaddleError(self.text("raddleGetLastError"))
+        if status := getattr(self._library, name)(*arguments):
+            message = self.text("raddleGetLastError")
+            if self._emulator and status in (DRIVER_ERROR, KERNEL_FAULT):
+                message += ": " + self._emulator.raddleEmulatorLastReport().decode().rstrip()
+            raise RaddleError(message)
 
     def text(self, name: str, *arguments: object) -> str:
         function = getattr(self._library, name)

@@ -1,0 +1,205 @@
+"""The kit's runner, against the emulator's stand-in for the CUDA driver."""
+
+import dataclasses
+import json
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+from harness import BIN, ROOT, run_tool
+
+sys.path.insert(0, str(ROOT / "kit"))
+
+from build import copy_runner, plan
+
+# isort: split
+from catalog import KERNELS, bf16, output
+from runner.cases import Case, Operand, write_manifest
+from runner.report import format_report
+from runner.results import PASSED, Result
+from runner.timing import time_pair
+
+BUILD = BIN.parent
+EMULATOR = BUILD / "lib" / "libraddle-emulated-cuda.so"
+# A plain bf16 GEMM that needs no compiler. It takes K from a, and M and N from c.
+BUNDLE = ROOT / "test" / "unit" / "Bundle" / "Inputs" / "matmul-v1.rdl"
+
+
+def case(shape, operands=None, **changes):
+    operands = operands or [bf16(5, 24), bf16(24, 40), output(5, 40)]
+    plain = Case("plain", "default", shape, "bundles/plain.rdl", "matmul", operands)
+    return dataclasses.replace(plain, **changes)
+
+
+@pytest.fixture
+def kit(tmp_path):
+    copy_runner(BUILD, tmp_path / "kit", [case("first"), case("second"), case("big", timed=True)])
+    shutil.copy(BUNDLE, tmp_path / "kit" / "bundles" / "plain.rdl")
+    return tmp_path / "kit"
+
+
+def run_kit(kit, *options, emulator=EMULATOR):
+    command = [kit / "run.py", "--backend", "numpy", "--emulator", emulator, *options]
+    return run_tool(sys.executable, *command, cwd=kit.parent)
+
+
+def build_kit(out, *options, build=BUILD):
+    command = [ROOT / "kit" / "build.py", "--build-dir", build, "--out", out, *options]
+    return run_tool(sys.executable, *command)
+
+
+def history(kit):
+    """The shape and status of each saved result, in order."""
+    records = map(json.loads, (kit / "results.jsonl").read_text().splitlines())
+    return [(record["case"].split("/")[-1], record["result"]["status"]) for record in records]
+
+
+def test_passes_and_prints_no_speed(kit):
+    result = run_kit(kit)
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert re.search(r"plain +default +first +dense +passed", result.stdout)
+    assert result.stdout.endswith("2 passed, 0 failed\n")
+    assert not re.search("speed|FLOP|goal", result.stdout)
+
+
+def test_failures_are_told_apart_and_stop_nothing(kit):
+    (kit / "bundles" / "cut.rdl").write_bytes(BUNDLE.read_bytes()[:100])
+    a, b = bf16(8, 8), bf16(8, 8)
+    write_manifest(
+        kit,
+        [
+            # The kernel is given a's transpose, and does not turn it back.
+            case("wrong", [dataclasses.replace(a, form="transposed"), b, output(8, 8)]),
+            case("type", [a, b, output(8, 8, dtype="f16")]),
+            case("fault", [a, bf16(0, 4096), output(8, 4096)]),
+            case("cut", bundle="bundles/cut.rdl"),
+            case("columns", [dataclasses.replace(a, form="columns"), b, output(8, 8)]),
+            case("exact", [Operand("integers", "bf16", (8, 8))] * 2 + [output(8, 8)]),
+        ],
+    )
+    result = run_kit(kit)
+    assert result.returncode == 1
+    assert re.search(r"wrong: the largest error is \S+; \S+ is allowed", result.stdout)
+    assert re.search(r"type: .*argument 2 \(c\) must be", result.stdout)
+    assert re.search(r"fault: .*launching 'matmul' failed.*ld\.global", result.stdout, re.DOTALL)
+    assert re.search(r"cut: .*truncated", result.stdout)
+    assert re.search(r"columns +general +passed", result.stdout)
+    assert result.stdout.endswith("2 passed, 4 failed\n")
+
+
+def test_resumes_where_it_stopped(kit):
+    assert run_kit(kit, "--only", "*/second").returncode == 0
+    stopped = run_kit(kit, "--budget", "0")
+    assert stopped.returncode == 3
+    assert "1 passed, 0 failed, 1 not run yet" in stopped.stdout
+    assert run_kit(kit).returncode == 0
+    assert history(kit) == [("second", "passed"), ("first", "passed")]
+
+
+def test_a_result_holds_only_for_its_own_code(kit):
+    run_kit(kit, "--only", "*/first")
+    (kit / "bundles" / "plain.rdl").write_bytes(b"other code")
+    assert run_kit(kit, "--only", "*/first").returncode == 1
+
+
+def test_survives_a_half_written_result(kit):
+    (kit / "results.jsonl").write_text('{"case": "pla')
+    assert run_kit(kit).returncode == 0
+    assert run_kit(kit, "--budget", "0").returncode == 0
+
+
+def test_a_case_that_does_not_end_is_stopped(kit):
+    endless = case("endless", [bf16(2048, 2048), bf16(2048, 2048), output(2048, 2048)])
+    write_manifest(kit, [endless])
+    result = run_kit(kit, "--time-limit", "0.3")
+    assert result.returncode == 1
+    assert "endless: it did not finish in 0.3 seconds" in result.stdout
+    run_kit(kit, "--time-limit", "0.1", "--redo", "failed")
+    assert history(kit) == [("endless", "FAILED")] * 2
+
+
+def test_a_case_that_was_cut_short_goes_last(kit):
+    run_kit(kit, "--only", "*/first")
+    results = kit / "results.jsonl"
+    results.write_text(results.read_text().replace("passed", "cut short"))
+    assert run_kit(kit).returncode == 0
+    assert history(kit)[1:] == [("second", "passed"), ("first", "passed")]
+
+
+def test_a_missing_driver_is_one_error_and_no_result(kit):
+    result = run_kit(kit, emulator=kit / "absent.so")
+    assert result.returncode == 2
+    assert re.fullmatch(r"error: .*absent\.so.*\n", result.stderr)
+    assert not (kit / "results.jsonl").exists()
+
+
+def test_timing_takes_turns_and_resists_drift():
+    now, order = [0.0], []
+
+    class Event:
+        def record(self):
+            self.at = now[0]
+
+        def synchronize(self):
+            pass
+
+        def elapsed_time(self, end):
+            return 1000 * (end.at - self.at)
+
+    def call(name, seconds):
+        # A first call is very slow, and the modelled chip loses speed as it runs.
+        now[0] += seconds * (1 + now[0]) if name in order else 0.1
+        order.append(name)
+
+    ours, theirs = time_pair(Event, lambda: call("a", 2e-3), lambda: call("b", 1e-3))
+    assert ours / theirs == pytest.approx(2, rel=0.02)
+    assert 2e-3 < ours < 2e-3 * (1 + now[0])
+    assert "".join(order).count("ab") > 5
+
+
+def test_report_judges_the_default_mapping_by_the_goal():
+    def outcome(mapping, shape, speed, goal=None):
+        timed = case(shape, mapping=mapping, timed=True, goal=goal)
+        return timed, Result(PASSED, speed=speed, baseline_speed=100)
+
+    outcomes = [
+        outcome("default", "s", 96, 0.97),
+        outcome("x", "s", 99),
+        outcome("y", "t", 98, 0.97),
+    ]
+    report = format_report(outcomes, pending=0)
+    assert re.search(r"default +s +passed +96 TFLOP/s +100 cuBLAS +0\.960", report)
+    assert re.search(r"goal MISSED: plain/default/s .*0\.960x cuBLAS.* is x, at 0\.990x", report)
+    assert "goal met: plain/y/t" in report
+
+
+def test_the_headline_shapes_come_first():
+    cases, _ = plan(KERNELS)
+    assert [(each.name, each.goal) for each in cases[:2]] == [
+        ("matmul/default/4096x4096x4096", 0.97),
+        ("matmul/default/8192x8192x8192", 0.97),
+    ]
+    assert len({each.name for each in cases}) == len(cases)
+    assert {path.stem for path in (ROOT / "examples").glob("*.mlir")} <= {c.kernel for c in cases}
+
+
+def test_a_failed_build_leaves_the_old_kit(kit, tmp_path):
+    before = sorted(tmp_path.rglob("*"))
+    result = build_kit(kit, build=tmp_path / "absent")
+    assert result.returncode == 1 and "libraddle-rt.so" in result.stderr
+    result = build_kit(kit / "runner")
+    assert result.returncode == 1 and "is not a kit" in result.stderr
+    assert sorted(tmp_path.rglob("*")) == before
+
+
+def test_the_runtime_library_stands_alone():
+    library = BUILD / "lib" / "libraddle-rt.so"
+    dynamic = subprocess.check_output(["readelf", "--dynamic", library], text=True)
+    needed = set(re.findall(r"NEEDED.*\[(\w+)", dynamic))
+    assert needed <= {"libc", "libm", "libdl", "libpthread", "libgcc_s", "ld"}
+
+    symbols = subprocess.check_output(["nm", "-D", "--defined-only", "-j", library], text=True)
+    header = (ROOT / "include" / "raddle-c" / "Runtime.h").read_text()
+    assert set(symbols.split()) == set(re.findall(r"(raddle[A-Z]\w+)\(", header))

@@ -1,0 +1,295 @@
+"""raddle-run's files, arguments and exit statuses, on kernels that need no compiler."""
+
+import os
+
+import ml_dtypes
+import numpy as np
+import pytest
+from harness import ROOT, rounded, run_tool, small_integers
+
+# Its 'dense' variant takes a row-major a, and its 'general' one any a.
+BUNDLE = ROOT / "test" / "unit" / "Bundle" / "Inputs" / "matmul-v1.rdl"
+
+PTX = """
+.version 8.0
+.target sm_90a
+.address_size 64
+
+// .entry commented(.param .u64 x)
+.visible .entry keep(.param .u64 .ptr .global .align 1 array) { ret; }
+
+.visible .entry copy(.param .u64 to, .param .u64 from) {
+  .reg .b16 %byte;
+  .reg .b32 %block;
+  .reg .b64 %to, %from;
+  mov.u32 %block, %ctaid.x;
+  ld.param.u64 %to, [to];
+  ld.param.u64 %from, [from];
+  mad.wide.u32 %to, %block, 1, %to;
+  mad.wide.u32 %from, %block, 1, %from;
+  ld.global.u8 %byte, [%from];
+  st.global.u8 [%to], %byte;
+  ret;
+}
+
+.visible .entry put(.param .u64 out, .param .f32 x, .param .u32 i, .param .u64 j) {
+  .reg .b32 %r;
+  .reg .b64 %out, %d;
+  ld.param.u64 %out, [out];
+  ld.param.b32 %r, [x]; st.global.b32 [%out], %r;
+  ld.param.b32 %r, [i]; st.global.b32 [%out+4], %r;
+  ld.param.b64 %d, [j]; st.global.b64 [%out+8], %d;
+  mov.u32 %r, %nctaid.z; st.global.b32 [%out+16], %r;
+  mov.u32 %r, %cluster_nctaid.x; st.global.b32 [%out+20], %r;
+  ret;
+}
+
+.visible .entry hang(.param .u64 out) {
+  .reg .pred %done;
+  .shared .align 8 .b64 barrier;
+  mbarrier.init.shared::cta.b64 [barrier], 1;
+WAIT:
+  mbarrier.try_wait.parity.shared::cta.b64 %done, [barrier], 0;
+  @!%done bra WAIT;
+  ret;
+}
+"""
+
+
+@pytest.fixture
+def run(tmp_path):
+    """Runs raddle-run in a folder that holds k.ptx. Arrays are saved there as its arguments."""
+    (tmp_path / "k.ptx").write_text(PTX)
+
+    def run(program, options, *arguments):
+        words = []
+        for index, argument in enumerate(arguments):
+            if isinstance(argument, np.ndarray):
+                np.save(tmp_path / f"arg{index}.npy", argument)
+                argument = f"arg{index}.npy"
+            words += ["--arg", argument]
+        result = run_tool("raddle-run", program, *options.split(), *words, cwd=tmp_path)
+        out = tmp_path / "out.npy"
+        result.out = np.load(out) if out.exists() else None
+        assert result.stdout == ""
+        return result
+
+    return run
+
+
+@pytest.fixture
+def ptx(run):
+    def ptx(entry, *arguments, options="--grid 1"):
+        fixed = f"--device emulator --target sm_90a --block 1 --entry {entry} --save 0=out.npy"
+        return run("k.ptx", f"{fixed} {options}", *arguments)
+
+    return ptx
+
+
+@pytest.fixture
+def matmul(run):
+    return lambda *arguments, options="": run(
+        BUNDLE, f"--device emulator --save 2=out.npy {options}", *arguments
+    )
+
+
+def output_of(result):
+    assert result.returncode == 0, result.stderr
+    return result.out
+
+
+def assert_fails(result, status, words):
+    assert result.returncode == status, result.stderr
+    assert words in result.stderr
+    assert result.stderr.count("error:") == 1, result.stderr
+    assert result.out is None
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("dtype", ["<f2", ">f4", "<f8", "i1", "u1", ">i2", "<u4", ">u8", "?"])
+def test_npy_round_trip(ptx, dtype, order):
+    array = np.arange(24).reshape(2, 3, 4).astype(dtype, order=order)
+    out = output_of(ptx("keep", array))
+    assert out.dtype == array.dtype.newbyteorder("=")
+    np.testing.assert_array_equal(out, array)
+
+
+@pytest.mark.parametrize("shape", [(), (0,), (5,), (3, 0, 2)])
+def test_npy_shapes(ptx, shape):
+    array = np.full(shape, 2.5, np.float32)
+    np.testing.assert_array_equal(output_of(ptx("keep", array)), array, strict=True)
+
+
+@pytest.mark.parametrize("version", [(2, 0), (3, 0)])
+def test_npy_versions(ptx, tmp_path, version):
+    with open(tmp_path / "v.npy", "wb") as file:
+        np.lib.format.write_array(file, np.arange(3), version)
+    assert output_of(ptx("keep", "v.npy")).tolist() == [0, 1, 2]
+
+
+def test_bf16_is_saved_as_float32(ptx):
+    out = output_of(ptx("keep", np.array([1.5, -3], ml_dtypes.bfloat16)))
+    np.testing.assert_array_equal(out, np.float32([1.5, -3]), strict=True)
+
+
+def test_ptx_gets_the_bytes_of_a_fortran_file_as_they_are(ptx):
+    array = np.asfortranarray(np.arange(6, dtype=np.int16).reshape(2, 3))
+    out = output_of(ptx("copy", "6xi16", array, options="--grid 12"))
+    assert out.tolist() == [0, 3, 1, 4, 2, 5]
+
+
+@pytest.mark.parametrize("dtype", ["f16", "bf16", "f32", "f64"])
+def test_new_float_arrays_hold_nan(ptx, dtype):
+    out = output_of(ptx("keep", f"2x3x{dtype}"))
+    assert out.shape == (2, 3) and np.isnan(out).all()
+
+
+@pytest.mark.parametrize("dtype,value", [("i8", -1), ("i64", -1), ("u16", 65535), ("i1", True)])
+def test_new_integer_arrays_hold_ones_bits(ptx, dtype, value):
+    assert output_of(ptx("keep", f"2x{dtype}")).tolist() == [value] * 2
+
+
+def test_scalars_and_launch_options(ptx):
+    options = "--grid 4,1,3 --cluster 2 --shared 100000"
+    out = output_of(ptx("put", "6xi32", "f32=0.1", "i32=-5", "u64=0x700000002", options=options))
+    assert out.tolist() == [np.float32(0.1).view(np.int32), -5, 2, 7, 3, 2]
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+def test_floats_convert_to_the_parameters_type(matmul, dtype):
+    # 1 + 2^-8 and 1 + 3 * 2^-8 lie halfway between two bf16 values.
+    a = np.array([[1 + 2**-8, 1 + 3 * 2**-8, 0.3, -7]], dtype)
+    result = matmul(a, np.eye(4, dtype=dtype), "1x4xbf16")
+    assert output_of(result).tolist() == [[1, 1 + 2**-6, rounded(0.3, "bf16"), -7]]
+    assert result.stderr == ""
+
+
+def test_float64_rounds_once(matmul):
+    a = np.array([[1 + 2**-8 + 2**-40]])
+    assert output_of(matmul(a, np.eye(1), "1x1xbf16")) == 1 + 2**-7
+
+
+def test_a_fortran_file_takes_a_later_variant_with_a_remark(matmul):
+    a, b = small_integers((3, 5), 1), small_integers((5, 40), 2)
+    result = matmul(np.asfortranarray(a), b, "3x40xbf16")
+    np.testing.assert_array_equal(output_of(result), a @ b)
+    assert "variant 'general' runs, because 'dense' requires: a is row-major" in result.stderr
+
+
+def test_auto_finds_a_device(run):
+    result = run(BUNDLE, "--save 2=out.npy", np.ones((2, 3)), np.ones((3, 1)), "2x1xbf16")
+    assert output_of(result).tolist() == [[3], [3]]
+
+
+def test_faults_have_status_3(ptx):
+    assert_fails(ptx("copy", "4xi8", "4xi8", options="--grid 5"), 3, "copy")
+    assert_fails(ptx("hang", "1xi8"), 3, "deadlock")
+
+
+@pytest.mark.parametrize(
+    "arguments,words",
+    [
+        (["2x2xf16"], "argument 1 (b)"),
+        ([np.ones((2, 2), np.int32)], "holds integers, but must hold bf16"),
+        ([np.asfortranarray(np.ones((2, 2)))], "'general' requires: b and c are row-major"),
+        ([np.ones((2, 2), np.complex64)], "'<c8'"),
+        ([np.array([None])], "'|O'"),
+        (["9999999999x9999999999xbf16"], "larger than this machine's memory"),
+    ],
+    ids=["type", "integers", "no variant", "complex", "pickle", "huge"],
+)
+def test_bad_arrays(matmul, arguments, words):
+    assert_fails(matmul("2x2xbf16", *arguments, "2x2xbf16"), 1, words)
+
+
+@pytest.mark.parametrize(
+    "damage,words",
+    [
+        (lambda file: b"", "not a .npy file"),
+        (lambda file: file[:20], "truncated in its header"),
+        (lambda file: file[:-1], "its elements take 32 bytes, and it has 31"),
+        (lambda file: file[:6] + b"\x09" + file[7:], "version 9"),
+        (lambda file: file.replace(b"(4,)", b"(-4)"), "header is malformed"),
+        (lambda file: file.replace(b"(4,), }" + b" " * 20, b"(" + b"9" * 24 + b")}"), "extent"),
+    ],
+)
+def test_damaged_npy(ptx, tmp_path, damage, words):
+    np.save(tmp_path / "bad.npy", np.ones(4))
+    (tmp_path / "bad.npy").write_bytes(damage((tmp_path / "bad.npy").read_bytes()))
+    assert_fails(ptx("keep", "bad.npy"), 1, words)
+
+
+@pytest.mark.parametrize(
+    "entry,arguments,options,words",
+    [
+        ("commented", [], "", "no kernel 'commented'; it has keep, copy, put, hang"),
+        ("copy", [], "", "'copy' takes 2 arguments, but got 1"),
+        ("copy", ["i32=0"], "", "parameter 1 of 'copy' has 8 bytes"),
+        ("keep", [], "--shared 300000", "300000 bytes of shared memory"),
+        ("keep", [], "--cluster 2", "does not divide"),
+    ],
+)
+def test_bad_ptx_launch(ptx, entry, arguments, options, words):
+    assert_fails(ptx(entry, "1xi8", *arguments, options=f"--grid 1 {options}"), 1, words)
+
+
+def test_an_unknown_instruction_is_named(ptx, tmp_path):
+    (tmp_path / "k.ptx").write_text(PTX.replace("{ ret; }", "{ frobnicate; }"))
+    assert_fails(ptx("keep", "1xi8"), 1, "frobnicate")
+
+
+@pytest.mark.parametrize(
+    "program,options,words",
+    [
+        ("k.ptx", "--target sm_90a --grid 1 --block 1", "pick one with --entry"),
+        ("k.ptx", "--target hopper --grid 1 --block 1", "unknown target 'hopper'"),
+        ("absent.rdl", "", "cannot read absent.rdl"),
+        (BUNDLE, "--device emulator --target sm_13", "no code for target 'sm_13'"),
+        (BUNDLE, "--device emulator --target sm_100a", "does not run on this device"),
+        (BUNDLE, "--device hip", "not supported"),
+    ],
+)
+def test_bad_input(run, program, options, words):
+    assert_fails(run(program, options, *["1x1xbf16"] * 3), 1, words)
+
+
+@pytest.mark.parametrize(
+    "program,options,words",
+    [
+        ("k.txt", "", "not a .mlir, .rdl or .ptx file"),
+        ("k.ptx", "--target sm_90a --block 1", "needs --target, --grid and --block"),
+        ("k.ptx", "--target sm_90a --block 1 --grid 1,1,1,1", "one to three"),
+        (BUNDLE, "--grid 1", "--grid applies only to a .ptx file"),
+        (BUNDLE, "--mapping m.json", "--mapping applies only"),
+        (BUNDLE, "--device interpreter", "only .mlir"),
+        (BUNDLE, "--device cuda --sanitize", "apply to the emulator"),
+        (BUNDLE, "--sms 0", "--sms"),
+        (BUNDLE, "--arg 2x-1xf32", "is not a file"),
+        (BUNDLE, "--arg i8=128", "'128' is not a value of type i8"),
+        (BUNDLE, "--arg f16=1e9", "not a value of type f16"),
+        (BUNDLE, "--arg f32=", "not a value of type f32"),
+        (BUNDLE, "--save out.npy", "INDEX=OUT.npy"),
+        (BUNDLE, "--save 0=out.npy", "no argument 0"),
+        (BUNDLE, "--arg i32=1 --save 0=out.npy", "is a scalar"),
+    ],
+)
+def test_bad_usage(run, program, options, words):
+    assert_fails(run(program, options), 2, words)
+
+
+def test_unknown_option(run):
+    result = run(BUNDLE, "--fastest")
+    assert result.returncode == 2 and "--fastest" in result.stderr
+
+
+def test_one_unwritable_output_leaves_no_other(matmul, tmp_path):
+    result = matmul(*["1x1xbf16"] * 3, options="--save 0=absent/a.npy")
+    assert_fails(result, 1, "cannot write absent/a.npy")
+    assert os.listdir(tmp_path) == ["k.ptx"]
+
+
+def test_saving_follows_a_link(ptx, tmp_path):
+    np.save(tmp_path / "real.npy", np.zeros(1))
+    (tmp_path / "out.npy").symlink_to("real.npy")
+    output_of(ptx("keep", np.ones(2)))
+    assert np.load(tmp_path / "real.npy").tolist() == [1, 1]

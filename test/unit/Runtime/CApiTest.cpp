@@ -1,0 +1,99 @@
+// Tests libraddle-rt through its C header.
+
+#include "Kernels.h"
+#include "raddle-c/Runtime.h"
+#include "raddle/Emulator/CudaDriver.h"
+
+namespace raddle::runtime {
+namespace {
+
+class CApi : public ::testing::Test {
+protected:
+  void SetUp() override {
+    bundle::Variant variant = makeRecord(Expr::scalar(1));
+    bytes = serialize(makeBundle({Parameter::scalar(ElementType::I32)}, {variant}));
+    ASSERT_EQ(raddleBundleRead(bytes.data(), bytes.size(), &bundle), RaddleSuccess);
+    ASSERT_EQ(raddleDeviceOpenWith(emulator::getCudaProcAddress, 0, &device), RaddleSuccess);
+    ASSERT_EQ(raddleFunctionLoad(device, bundle, nullptr, &function), RaddleSuccess);
+    ASSERT_EQ(raddleDeviceAllocate(device, 64, &out), RaddleSuccess);
+    arguments = {{{RaddleArray, RaddleI64, 1, out, &extent, nullptr},
+                  {RaddleScalar, RaddleI32, 0, &scalar, nullptr, nullptr}}};
+  }
+
+  void TearDown() override {
+    EXPECT_EQ(raddleDeviceFree(device, out), RaddleSuccess);
+    // A function outlives what it was made from.
+    raddleBundleDestroy(bundle);
+    raddleDeviceDestroy(device);
+    raddleFunctionDestroy(function);
+  }
+
+  RaddleStatus launch() {
+    return raddleFunctionLaunch(function, arguments.data(), arguments.size(), nullptr, 0, nullptr);
+  }
+
+  std::string bytes;
+  RaddleBundle *bundle = nullptr;
+  RaddleDevice *device = nullptr;
+  RaddleFunction *function = nullptr;
+  void *out = nullptr;
+  int64_t extent = 8;
+  int32_t scalar = -5;
+  std::array<RaddleArgument, 2> arguments{};
+};
+
+TEST_F(CApi, DescribesTheSignature) {
+  EXPECT_STREQ(raddleBundleGetName(bundle), "test");
+  ASSERT_EQ(raddleBundleGetParameterCount(bundle), 2U);
+  RaddleParameter parameter;
+  ASSERT_EQ(raddleBundleGetParameter(bundle, 0, &parameter), RaddleSuccess);
+  EXPECT_EQ(std::tuple(parameter.kind, parameter.type, parameter.rank, parameter.extents[0],
+                       parameter.written),
+            std::tuple(RaddleArray, RaddleI64, 1, 8, 1));
+  EXPECT_EQ(raddleBundleGetParameter(bundle, 2, &parameter), RaddleInvalidInput);
+}
+
+TEST_F(CApi, Launches) {
+  std::array<int64_t, 8> values = {0, 0, 0, 0, 0, 0, 0, 99};
+  ASSERT_EQ(raddleDeviceWrite(device, out, values.data(), 64), RaddleSuccess);
+  ASSERT_EQ(launch(), RaddleSuccess) << raddleGetLastError();
+  ASSERT_EQ(raddleDeviceSynchronize(device, nullptr), RaddleSuccess);
+  ASSERT_EQ(raddleDeviceRead(device, values.data(), out, 64), RaddleSuccess);
+  EXPECT_EQ(values, (std::array<int64_t, 8>{-5, 0, 1, 1, 1, 1, 1, 99}));
+
+  const char *text = nullptr;
+  ASSERT_EQ(raddleFunctionExplain(function, arguments.data(), 2, &text), RaddleSuccess);
+  EXPECT_STREQ(text, "variant 'record' runs\n");
+}
+
+TEST_F(CApi, RefusesBadInput) {
+  auto expectRefused = [](RaddleStatus status, const char *message) {
+    EXPECT_EQ(status, RaddleInvalidInput);
+    EXPECT_STREQ(raddleGetLastError(), message);
+  };
+  RaddleBundle *unread = nullptr;
+  expectRefused(raddleBundleRead(bytes.data(), bytes.size() - 3, &unread),
+                "the bundle is truncated: 3 bytes are missing");
+  EXPECT_EQ(unread, nullptr);
+  expectRefused(raddleFunctionLoad(nullptr, bundle, nullptr, &function),
+                "a required pointer is null");
+  arguments[1].data = nullptr;
+  expectRefused(launch(), "argument 1 is a scalar with no value");
+  arguments[0].extents = nullptr;
+  expectRefused(launch(), "argument 0 has a negative rank or no extents");
+  arguments[0].kind = 2;
+  expectRefused(launch(), "argument 0 has the unknown kind 2");
+  arguments[0].type = 200;
+  expectRefused(launch(), "argument 0 has the unknown type 200");
+}
+
+TEST_F(CApi, TellsAFaultFromARefusal) {
+  RaddleDevice *absent = nullptr;
+  EXPECT_EQ(raddleDeviceOpenWith(emulator::getCudaProcAddress, 7, &absent), RaddleDriverError);
+  // The kernel writes 56 bytes, and this array has 8 before its allocation ends.
+  arguments[0].data = static_cast<char *>(out) + 56;
+  EXPECT_EQ(launch(), RaddleKernelFault);
+}
+
+} // namespace
+} // namespace raddle::runtime

@@ -1,0 +1,233 @@
+// What every driver must do under the runtime: the emulator, its shared library, and a GPU.
+
+#include "Kernels.h"
+#include "raddle/Emulator/CudaDriver.h"
+
+#include <bit>
+#include <numeric>
+#include <thread>
+
+namespace raddle::runtime {
+namespace {
+
+using enum ElementType;
+using Words = std::vector<int64_t>;
+
+const Words untouched(8, -1);
+
+class Conformance : public ::testing::TestWithParam<std::string> {
+protected:
+  void SetUp() override {
+    bool isGpu = GetParam() == "cuda";
+    auto opened = GetParam() == "emulator"
+                      ? Device::openWith(emulator::getCudaProcAddress)
+                      : Device::open(isGpu ? Device::systemLibrary : EMULATED_CUDA);
+    if (isGpu && (!opened || (*opened)->getProperties().capability < 90))
+      GTEST_SKIP() << "no Hopper or later GPU";
+    ASSERT_TRUE(succeeds(opened));
+    device = *opened;
+    out = Argument::array(I64, upload(untouched), {8});
+  }
+
+  void TearDown() override {
+    for (uint64_t address : allocations)
+      EXPECT_TRUE(succeeds(device->free(address)));
+  }
+
+  template <typename T>
+  uint64_t upload(const std::vector<T> &values) {
+    uint64_t address = allocations.emplace_back(*device->allocate(sizeof(T) * values.size()));
+    EXPECT_TRUE(succeeds(device->copyToDevice(address, values.data(), sizeof(T) * values.size())));
+    return address;
+  }
+
+  template <typename T = int64_t>
+  std::vector<T> download(const Argument &array) {
+    std::vector<T> values(64 / sizeof(T));
+    EXPECT_TRUE(succeeds(device->synchronize()));
+    EXPECT_TRUE(succeeds(device->copyToHost(values.data(), array.value, 64)));
+    return values;
+  }
+
+  /// Passes `out`, then `others`.
+  Status run(const bundle::Bundle &bundle, std::vector<Argument> others = {},
+             Workspace workspace = {}) {
+    RADDLE_TRY(verify(bundle));
+    auto function = Function::load(device, bundle);
+    RADDLE_TRY(function);
+    others.insert(others.begin(), out);
+    RADDLE_TRY((*function)->launch(others, workspace));
+    return device->synchronize();
+  }
+
+  std::shared_ptr<Device> device;
+  std::vector<uint64_t> allocations;
+  Argument out;
+};
+
+TEST_P(Conformance, PassesArgumentsAndShapesTheGrid) {
+  bundle::Variant variant = makeRecord(Expr::scalar(1) * (int64_t{1} << 33), Expr::scalar(1));
+  variant.grid = {Expr::scalar(1) + 10, 2, 5};
+  variant.threads = 96;
+  ASSERT_TRUE(succeeds(
+      run(makeBundle({Parameter::scalar(I16)}, {variant}), {Argument::scalar(I16, 0xfff9)})));
+  EXPECT_EQ(download(out), (Words{-7 * (int64_t{1} << 33), -7, 3, 2, 5, 1, 96, -1}));
+}
+
+TEST_P(Conformance, PassesScalarsBitForBit) {
+  auto bundle =
+      makeBundle({Parameter::scalar(F64), Parameter::scalar(F32)},
+                 {makeVariant("record", {bundle::ScalarArgument{2}, bundle::ScalarArgument{1}})});
+  ASSERT_TRUE(succeeds(run(bundle, {Argument::scalar(F64, std::bit_cast<uint64_t>(0.1)),
+                                    Argument::scalar(F32, std::bit_cast<uint32_t>(0.3F))})));
+  EXPECT_EQ(std::bit_cast<double>(download(out)[0]), 0.1);
+  EXPECT_EQ(download(out)[1], std::bit_cast<int32_t>(0.3F));
+}
+
+TEST_P(Conformance, SizesAPersistentGridFromOccupancy) {
+  int sms = device->getProperties().multiprocessors;
+  for (uint32_t clusterSize : {1, 2}) {
+    bundle::Variant variant = makeRecord(Expr::residentClusters());
+    variant.sharedBytes = device->getProperties().maxSharedBytes;
+    variant.clusterSize = clusterSize;
+    variant.grid[0] = Expr::residentClusters() * clusterSize;
+    ASSERT_TRUE(succeeds(run(makeBundle({}, {variant}))));
+    Words seen = download(out);
+    EXPECT_EQ(seen[2], seen[0] * clusterSize);
+    EXPECT_EQ(seen[5], clusterSize);
+    EXPECT_LE(seen[2], sms);
+    EXPECT_GT(seen[2], sms / 2);
+  }
+}
+
+TEST_P(Conformance, OptsInToAllOfSharedMemory) {
+  int limit = device->getProperties().maxSharedBytes;
+  bundle::Variant large =
+      makeVariant("relay", {bundle::PointerArgument{1}, bundle::ExprArgument{limit - 8, I32}});
+  // A later variant of the same kernel must not lower the limit again.
+  bundle::Variant small = large;
+  large.sharedBytes = limit;
+  std::vector parameters = {Parameter::array(I64, {}, -1, false)};
+  std::vector arguments = {Argument::array(I64, upload(Words{42}), {})};
+  ASSERT_TRUE(succeeds(run(makeBundle(parameters, {large, small}), arguments)));
+  EXPECT_EQ(download(out)[0], 42);
+
+  ++large.sharedBytes;
+  EXPECT_TRUE(failsWith(run(makeBundle(parameters, {large}), arguments), "bytes of shared memory"));
+}
+
+TEST_P(Conformance, TakesTheFirstVariantThatHolds) {
+  std::vector variants = {makeRecord(100), makeRecord(200)};
+  variants[0].name = "even";
+  variants[0].conditions = {{1, "nothing"}, {Expr::eq(Expr::rem(Expr::scalar(1), 2), 0), "n even"}};
+  variants[1].name = "small";
+  variants[1].conditions = {{Expr::lt(Expr::scalar(1), 10), "n < 10"}};
+  bundle::Bundle bundle = makeBundle({Parameter::scalar(I32)}, variants);
+
+  EXPECT_TRUE(failsWith(run(bundle, {Argument::scalar(I32, 11)}),
+                        "'even' requires: n even; 'small' requires: n < 10"));
+  EXPECT_EQ(download(out), untouched);
+  ASSERT_TRUE(succeeds(run(bundle, {Argument::scalar(I32, 4)})));
+  EXPECT_EQ(download(out)[0], 100);
+  ASSERT_TRUE(succeeds(run(bundle, {Argument::scalar(I32, 5)})));
+  EXPECT_EQ(download(out)[0], 200);
+
+  auto function = Function::load(device, bundle);
+  EXPECT_EQ((*function)->explain(std::vector{out, Argument::scalar(I32, 5)})->at(0).describe(),
+            "variant 'small' runs, because 'even' requires: n even");
+}
+
+TEST_P(Conformance, AnEmptyGridLaunchesNothing) {
+  bundle::Variant variant = makeRecord(1);
+  variant.grid = {int64_t{1} << 40, 0, 1};
+  ASSERT_TRUE(succeeds(run(makeBundle({}, {variant}))));
+  EXPECT_EQ(download(out), untouched);
+}
+
+TEST_P(Conformance, ABadLaterLaunchStopsTheFirstToo) {
+  auto expectRefused = [&](const bundle::Variant &second, std::string_view words) {
+    bundle::Bundle bundle = makeBundle({}, {makeRecord(1)});
+    bundle.targets[0].launches.push_back({{second}});
+    EXPECT_TRUE(failsWith(run(bundle), words));
+    EXPECT_EQ(download(out), untouched);
+  };
+  expectRefused(makeRecord(0, int64_t{1} << 31), "2147483648 as a 32-bit integer");
+  bundle::Variant variant = makeRecord(0);
+  variant.clusterSize = 2;
+  expectRefused(variant, "does not divide into clusters of 2");
+  variant.grid[1] = 65536;
+  expectRefused(variant, "65536 blocks along y");
+  variant.entry = "absent";
+  expectRefused(variant, "finding the kernel 'absent' failed with CUDA_ERROR_NOT_FOUND");
+}
+
+TEST_P(Conformance, LaunchesShareAWorkspaceInOrder) {
+  bundle::Variant first = makeRecord(77);
+  first.arguments[0] = bundle::WorkspaceArgument{16};
+  bundle::Bundle bundle = makeBundle({}, {first});
+  bundle.targets[0].launches.push_back(
+      {{makeVariant("relay", {bundle::WorkspaceArgument{16}, bundle::ExprArgument{0, I32}})}});
+  bundle.targets[0].workspaceBytes = 16 + 8 * Expr::extent(0, 0);
+
+  uint64_t workspace = upload(Words(32));
+  EXPECT_EQ(*(*Function::load(device, bundle))->getWorkspaceBytes({&out, 1}), 80U);
+  EXPECT_TRUE(failsWith(run(bundle, {}, {workspace, 79}), "a workspace of 80 bytes, but got 79"));
+  EXPECT_TRUE(failsWith(run(bundle, {}, {workspace + 8, 80}), "256-byte aligned"));
+  ASSERT_TRUE(succeeds(run(bundle, {}, {workspace, 80})));
+  EXPECT_EQ(download(out)[0], 77);
+}
+
+TEST_P(Conformance, TensorMapsFollowTheArray) {
+  std::vector<int32_t> counting(64);
+  std::iota(counting.begin(), counting.end(), 1);
+  uint64_t data = upload(counting);
+  auto load = [&](uint32_t inner, const Argument &array) {
+    bundle::TensorMapArgument map{1, {inner, 1 - inner}, {4, 4}, 0};
+    return run(makeBundle({makeMatrix(I32, inner)}, {makeVariant("loadBox", {map})}), {array});
+  };
+  using Box = std::vector<int32_t>;
+
+  ASSERT_TRUE(succeeds(load(1, Argument::array(I32, data, {2, 3}, {8, 1}))));
+  EXPECT_EQ(download<int32_t>(out), (Box{1, 2, 3, 0, 9, 10, 11, 0, 0, 0, 0, 0, 0, 0, 0, 0}));
+  ASSERT_TRUE(succeeds(load(0, Argument::array(I32, data + 16, {2, 3}, {1, 12}))));
+  EXPECT_EQ(download<int32_t>(out), (Box{5, 6, 0, 0, 17, 18, 0, 0, 29, 30, 0, 0, 0, 0, 0, 0}));
+  ASSERT_TRUE(succeeds(load(1, Argument::array(I32, data, {1, 3}, {-3, 1}))));
+  EXPECT_EQ(download<int32_t>(out), (Box{1, 2, 3, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}));
+
+  EXPECT_TRUE(failsWith(load(1, Argument::array(I32, data + 4, {2, 4})), "not 16-byte aligned"));
+  EXPECT_TRUE(failsWith(load(1, Argument::array(I32, data, {2, 3})), "a stride of 12 bytes"));
+  EXPECT_TRUE(failsWith(load(1, Argument::array(I32, data, {2, 3}, {-4, 1})), "of -16 bytes"));
+  EXPECT_TRUE(failsWith(load(1, Argument::array(I32, data, {2, 3}, {8, 2})), "stride 2, not 1"));
+}
+
+TEST_P(Conformance, FallsBackToPtxWhenTheCubinIsRefused) {
+  bundle::Bundle bundle = makeBundle({}, {makeRecord(9)});
+  bundle.targets[0].modules[0].cubin = "not code";
+  ASSERT_TRUE(succeeds(run(bundle)));
+  EXPECT_EQ(download(out)[0], 9);
+  EXPECT_TRUE((*Function::load(device, bundle))->getLoadRemark().ends_with("compiled the PTX"));
+
+  bundle.targets[0].modules[0].ptx = "nor this";
+  EXPECT_TRUE(failsWith(run(bundle), "refused the cubin, and loading the PTX failed"));
+}
+
+TEST_P(Conformance, ThreadsLaunchOneFunctionAtOnce) {
+  auto function =
+      Function::load(device, makeBundle({Parameter::scalar(I64)}, {makeRecord(Expr::scalar(1))}));
+  ASSERT_TRUE(succeeds(function));
+  std::vector<std::jthread> threads;
+  for (int64_t id = 0; id < 4; ++id) {
+    threads.emplace_back([&, id, own = Argument::array(I64, upload(untouched), {8})] {
+      for (int64_t value = 100 * id; value < 100 * id + 20; ++value) {
+        EXPECT_TRUE(succeeds((*function)->launch(std::vector{own, Argument::scalar(I64, value)})));
+        EXPECT_EQ(download(own)[0], value);
+      }
+    });
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Drivers, Conformance, ::testing::Values("emulator", "library", "cuda"),
+                         [](const auto &test) { return test.param; });
+
+} // namespace
+} // namespace raddle::runtime

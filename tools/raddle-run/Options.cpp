@@ -1,0 +1,158 @@
+// Declares the options and checks that they make sense together.
+
+#include "Options.h"
+
+#include "llvm/ADT/StringSwitch.h"
+#include "llvm/Support/CommandLine.h"
+#include "llvm/Support/Path.h"
+
+namespace raddle::run {
+namespace {
+
+namespace cl = llvm::cl;
+
+constexpr const char *overview = R"(Runs a kernel on a GPU, the emulator or the interpreter.
+
+  raddle-run matmul.mlir --arg a.npy --arg b.npy --arg 200x520xbf16 --save 2=c.npy
+  raddle-run any.ptx --target sm_90a --grid 4 --block 128 --arg x.npy --arg i32=512
+
+Exit status: 0 success, 1 bad input, 2 bad usage, 3 the kernel faulted or deadlocked.
+)";
+
+struct Flags {
+  cl::OptionCategory general{"Options"};
+  cl::OptionCategory emulated{"Options for the emulator"};
+  cl::OptionCategory foreign{"Options for .ptx files"};
+
+  cl::opt<std::string> input{cl::Positional, cl::Required, cl::desc("FILE.{mlir,rdl,ptx}"),
+                             cl::cat(general)};
+  cl::opt<std::string> target{"target", cl::desc("The chip whose code runs, such as sm_90a"),
+                              cl::value_desc("name"), cl::cat(general)};
+  cl::opt<std::string> mapping{"mapping", cl::desc("The mapping to compile a .mlir file with"),
+                               cl::value_desc("M.json"), cl::cat(general)};
+  cl::opt<DeviceKind> device{
+      "device", cl::desc("Where the kernel runs"), cl::init(DeviceKind::Auto), cl::cat(general),
+      cl::values(
+          clEnumValN(DeviceKind::Auto, "auto", "a GPU that suits the code, else the emulator"),
+          clEnumValN(DeviceKind::Cuda, "cuda", "an NVIDIA GPU"),
+          clEnumValN(DeviceKind::Hip, "hip", "an AMD GPU (not supported)"),
+          clEnumValN(DeviceKind::Emulator, "emulator", "the PTX, on the CPU"),
+          clEnumValN(DeviceKind::Interpreter, "interpreter", "the IR of a .mlir file, as it is"))};
+  cl::list<std::string> arguments{
+      "arg", cl::desc("The next argument: a.npy, a new array (200x520xbf16) or a scalar (i32=5)"),
+      cl::value_desc("value"), cl::cat(general)};
+  cl::list<std::string> saves{"save",
+                              cl::desc("Save an array after the run; arguments count from 0"),
+                              cl::value_desc("INDEX=OUT.npy"), cl::cat(general)};
+
+  cl::opt<bool> sanitize{"sanitize", cl::desc("Also report hazards that hardware would let pass"),
+                         cl::cat(emulated)};
+  cl::opt<uint64_t> seed{"seed", cl::desc("Picks the order of warps and of asynchronous work"),
+                         cl::cat(emulated)};
+  cl::opt<int> sms{"sms", cl::desc("The number of multiprocessors"),
+                   cl::init(emulator::Options().sms), cl::cat(emulated)};
+
+  cl::list<unsigned> grid{"grid", cl::CommaSeparated, cl::desc("Blocks in the grid"),
+                          cl::value_desc("X[,Y,Z]"), cl::cat(foreign)};
+  cl::opt<unsigned> block{"block", cl::desc("Threads in a block"), cl::cat(foreign)};
+  cl::opt<unsigned> shared{"shared", cl::desc("Bytes of dynamic shared memory"), cl::cat(foreign)};
+  cl::opt<unsigned> cluster{"cluster", cl::desc("Blocks in a cluster, along x"), cl::init(1),
+                            cl::cat(foreign)};
+  cl::opt<std::string> entry{"entry", cl::desc("The kernel to run, if the file has several"),
+                             cl::value_desc("name"), cl::cat(foreign)};
+};
+
+Status readInput(const Flags &flags, Options &options) {
+  auto kind = llvm::StringSwitch<std::optional<InputKind>>(llvm::sys::path::extension(flags.input))
+                  .Case(".mlir", InputKind::Mlir)
+                  .Case(".rdl", InputKind::Bundle)
+                  .Case(".ptx", InputKind::Ptx)
+                  .Case(".ll", InputKind::LlvmIr)
+                  .Default(std::nullopt);
+  if (!kind)
+    return makeError(flags.input.getValue(), " is not a .mlir, .rdl or .ptx file");
+  if (kind != InputKind::Mlir && !flags.mapping.empty())
+    return makeError("--mapping applies only to a .mlir file; other code is compiled already");
+  if (kind != InputKind::Mlir && flags.device == DeviceKind::Interpreter)
+    return makeError("the interpreter runs only .mlir files");
+  options.input = flags.input;
+  options.inputKind = *kind;
+  options.target = flags.target;
+  options.mappingFile = flags.mapping;
+  return {};
+}
+
+Status readDevice(const Flags &flags, Options &options) {
+  if (flags.sms < 1 || flags.sms > 4096)
+    return makeError("--sms must be from 1 to 4096");
+  options.emulator = {.sanitize = flags.sanitize, .seed = flags.seed, .sms = flags.sms};
+  options.device = flags.device;
+  if (flags.sanitize || flags.seed.getNumOccurrences() || flags.sms.getNumOccurrences()) {
+    if (options.device == DeviceKind::Cuda || options.device == DeviceKind::Hip)
+      return makeError("--sanitize, --seed and --sms apply to the emulator, not to a GPU");
+    if (options.device == DeviceKind::Auto)
+      options.device = DeviceKind::Emulator;
+  }
+  return {};
+}
+
+Status readLaunch(const Flags &flags, Options &options) {
+  if (options.inputKind == InputKind::Mlir || options.inputKind == InputKind::Bundle) {
+    for (const cl::Option *flag : std::initializer_list<const cl::Option *>{
+             std::addressof(flags.grid), &flags.block, &flags.shared, &flags.cluster, &flags.entry})
+      if (flag->getNumOccurrences())
+        return makeError("--", flag->ArgStr.str(),
+                         " applies only to a .ptx file; Raddle's kernels plan their own launch");
+    return {};
+  }
+  if (flags.target.empty() || flags.grid.empty() || !flags.block.getNumOccurrences())
+    return makeError(options.input, " needs --target, --grid and --block");
+  if (flags.grid.size() > 3)
+    return makeError("--grid takes one to three numbers");
+  if (flags.block == 0 || flags.cluster == 0)
+    return makeError("--block and --cluster must be at least 1");
+  options.ptxLaunch = {.entry = flags.entry,
+                       .threads = flags.block,
+                       .sharedBytes = flags.shared,
+                       .clusterSize = flags.cluster};
+  llvm::copy(flags.grid, options.ptxLaunch.grid.begin());
+  return {};
+}
+
+Status readArguments(const Flags &flags, Options &options) {
+  for (const std::string &text : flags.arguments) {
+    Result<ValueSpec> spec = ValueSpec::parse(text);
+    RADDLE_TRY(spec);
+    options.arguments.push_back(std::move(*spec));
+  }
+  for (const std::string &text : flags.saves) {
+    auto [number, path] = llvm::StringRef(text).split('=');
+    size_t index = 0;
+    if (number.getAsInteger(10, index) || path.empty())
+      return makeError("--save ", text, " is not of the form INDEX=OUT.npy");
+    if (index >= options.arguments.size())
+      return makeError("--save ", text, ": there is no argument ", index, "; they count from 0");
+    if (options.arguments[index].kind == ValueSpec::Kind::Scalar)
+      return makeError("--save ", text, ": argument ", index, " is a scalar");
+    options.saves.push_back({index, path.str()});
+  }
+  return {};
+}
+
+} // namespace
+
+Result<Options> parseOptions(int argc, char **argv) {
+  // LLVM's registry of options points into this for as long as the process lives.
+  static Flags flags;
+  cl::HideUnrelatedOptions({&flags.general, &flags.emulated, &flags.foreign});
+  if (!cl::ParseCommandLineOptions(argc, argv, overview, &llvm::errs()))
+    return bundle::Error{};
+  Options options;
+  RADDLE_TRY(readInput(flags, options));
+  RADDLE_TRY(readDevice(flags, options));
+  RADDLE_TRY(readLaunch(flags, options));
+  RADDLE_TRY(readArguments(flags, options));
+  return options;
+}
+
+} // namespace raddle::run

@@ -1,0 +1,112 @@
+// Picks a device, moves the arrays there and back, and launches.
+
+#include "RunBundle.h"
+
+#include "raddle/Runtime/Function.h"
+
+#include "llvm/ADT/ScopeExit.h"
+#include "llvm/Support/WithColor.h"
+
+namespace raddle::run {
+namespace {
+
+using runtime::Device;
+using runtime::Function;
+
+llvm::raw_ostream &remark() { return llvm::WithColor::remark(llvm::errs(), "raddle-run"); }
+
+Status launch(const Device &device, const Function &function, std::span<Value> values) {
+  std::vector<uint64_t> allocations;
+  llvm::scope_exit release([&] {
+    for (uint64_t address : allocations)
+      (void)device.free(address);
+  });
+  auto allocate = [&](size_t bytes) {
+    Result<uint64_t> address = device.allocate(bytes);
+    if (address)
+      allocations.push_back(*address);
+    return address;
+  };
+
+  std::vector<runtime::Argument> arguments;
+  for (const Value &value : values) {
+    size_t bytes = value.isScalar ? 0 : value.array.bytes.size();
+    Result<uint64_t> address = allocate(bytes);
+    RADDLE_TRY(address);
+    RADDLE_TRY(device.copyToDevice(*address, value.array.bytes.data(), bytes));
+    arguments.push_back(value.asArgument(*address));
+  }
+
+  Result<std::vector<runtime::Choice>> choices = function.explain(arguments);
+  RADDLE_TRY(choices);
+  for (const runtime::Choice &choice : *choices)
+    if (choice.index > 0)
+      remark() << choice.describe() << "\n";
+
+  Result<size_t> workspaceBytes = function.getWorkspaceBytes(arguments);
+  RADDLE_TRY(workspaceBytes);
+  Result<uint64_t> workspace = allocate(*workspaceBytes);
+  RADDLE_TRY(workspace);
+  RADDLE_TRY(function.launch(arguments, {*workspace, *workspaceBytes}));
+  RADDLE_TRY(device.synchronize());
+
+  for (size_t i = 0; i < values.size(); ++i)
+    if (std::vector<char> &bytes = values[i].array.bytes; !values[i].isScalar)
+      RADDLE_TRY(device.copyToHost(bytes.data(), arguments[i].value, bytes.size()));
+  return {};
+}
+
+Status runOnGpu(const std::shared_ptr<Device> &device, const bundle::Bundle &bundle,
+                const Options &options, std::span<Value> values) {
+  auto function = Function::load(device, bundle, options.target);
+  RADDLE_TRY(function);
+  if (options.inputKind != InputKind::Ptx && !(*function)->getLoadRemark().empty())
+    remark() << (*function)->getLoadRemark() << "\n";
+  return launch(*device, **function, values);
+}
+
+/// The driver's interface carries only a code, but the emulator can say what happened.
+bundle::Error addEmulatorReport(bundle::Error error) {
+  std::string report = llvm::StringRef(emulator::takeLastReport()).rtrim().str();
+  if (error.driverStatus != 0 && !report.empty())
+    error.message = report;
+  return error;
+}
+
+Status runOnEmulator(const bundle::Bundle &bundle, const Options &options,
+                     std::span<Value> values) {
+  emulator::configure(options.emulator);
+  auto device = Device::openWith(emulator::getCudaProcAddress);
+  RADDLE_TRY(device);
+  auto function = Function::load(*device, bundle, options.target);
+  if (!function)
+    return addEmulatorReport(function.error());
+  if (Status status = launch(**device, **function, values); !status)
+    return addEmulatorReport(status.error());
+  return {};
+}
+
+/// A GPU that can run the bundle, or why there is none.
+Result<std::shared_ptr<Device>> findGpu(const bundle::Bundle &bundle, const Options &options) {
+  Result<std::shared_ptr<Device>> device = Device::open();
+  RADDLE_TRY(device);
+  RADDLE_TRY(runtime::selectTarget(bundle, (*device)->getProperties().capability, options.target));
+  return device;
+}
+
+} // namespace
+
+Status runBundle(const bundle::Bundle &bundle, const Options &options, std::span<Value> values) {
+  if (options.device == DeviceKind::Emulator)
+    return runOnEmulator(bundle, options, values);
+  Result<std::shared_ptr<Device>> gpu = findGpu(bundle, options);
+  if (gpu)
+    return runOnGpu(*gpu, bundle, options, values);
+  if (options.device != DeviceKind::Auto)
+    return gpu.error();
+  RADDLE_TRY(runOnEmulator(bundle, options, values));
+  remark() << "ran on the emulator, as no GPU can: " << gpu.message() << "\n";
+  return {};
+}
+
+} // namespace raddle::run

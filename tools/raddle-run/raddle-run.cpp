@@ -1,0 +1,85 @@
+// Runs a kernel from a .mlir, .rdl or .ptx file on arrays named on the command line.
+
+#include "Files.h"
+#include "Npy.h"
+#include "RunBundle.h"
+#include "raddle/Runtime/Device.h"
+
+#include "llvm/Support/InitLLVM.h"
+#include "llvm/Support/WithColor.h"
+
+using namespace raddle;
+using namespace raddle::run;
+
+namespace {
+
+enum ExitStatus { Success = 0, BadInput = 1, BadUsage = 2, KernelFault = 3 };
+
+/// Each way to run gives the arguments as the kernel left them.
+using Outcome = Result<std::vector<Value>>;
+
+Outcome runCompiled(const bundle::Bundle &bundle, const Options &options) {
+  Outcome values = createValues(options.arguments, bundle.parameters);
+  RADDLE_TRY(values);
+  RADDLE_TRY(runBundle(bundle, options, *values));
+  return values;
+}
+
+Outcome runBundleFile(const Options &options) {
+  Result<std::string> bytes = readFile(options.input);
+  RADDLE_TRY(bytes);
+  Result<bundle::Bundle> bundle = bundle::deserialize(*bytes);
+  if (!bundle)
+    return makeError(options.input, ": ", bundle.message());
+  return runCompiled(*bundle, options);
+}
+
+Outcome runPtxFile(const Options &options) {
+  Result<std::string> ptx = readFile(options.input);
+  RADDLE_TRY(ptx);
+  Outcome values = createValues(options.arguments);
+  RADDLE_TRY(values);
+  Result<bundle::Bundle> bundle = wrapPtx(*ptx, options.target, options.ptxLaunch, *values);
+  RADDLE_TRY(bundle);
+  RADDLE_TRY(runBundle(*bundle, options, *values));
+  return values;
+}
+
+Outcome runFile(const Options &options) {
+  if (options.device == DeviceKind::Hip || options.inputKind == InputKind::LlvmIr)
+    return makeError("AMD GPUs and their .ll kernels are not supported");
+  if (options.inputKind == InputKind::Mlir)
+    return makeError("compile ", options.input, " with raddle-compile first");
+  return options.inputKind == InputKind::Ptx ? runPtxFile(options) : runBundleFile(options);
+}
+
+Status runAndSave(const Options &options) {
+  Outcome values = runFile(options);
+  RADDLE_TRY(values);
+  std::vector<OutputFile> files;
+  for (const Save &save : options.saves) {
+    Result<std::string> contents = printNpy((*values)[save.argument].array);
+    RADDLE_TRY(contents);
+    files.push_back({save.path, std::move(*contents)});
+  }
+  return writeFiles(files);
+}
+
+/// An error with no message has been printed where it arose.
+int fail(const bundle::Error &error, ExitStatus status) {
+  if (!error.message.empty())
+    llvm::WithColor::error(llvm::errs(), "raddle-run") << error.message << "\n";
+  return status;
+}
+
+} // namespace
+
+int main(int argc, char **argv) {
+  llvm::InitLLVM init(argc, argv);
+  Result<Options> options = parseOptions(argc, argv);
+  if (!options)
+    return fail(options.error(), BadUsage);
+  if (Status status = runAndSave(*options); !status)
+    return fail(status.error(), runtime::isKernelFault(status.error()) ? KernelFault : BadInput);
+  return Success;
+}
