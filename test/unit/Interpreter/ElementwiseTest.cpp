@@ -228,7 +228,7 @@ TEST(Floats, Compare) {
                                      {"uno", "0, 0, 0, 1"},
                                      {"true", "1, 1, 1, 1"}})
     expectOp(formatv("arith.cmpf {0},", predicate), {x, y}, i1(expected));
-  for (std::array<List, 2> pair : {std::array{x, y}, {y, x}}) {
+  for (const std::array<List, 2> &pair : {std::array{x, y}, {y, x}}) {
     expectOp("arith.maximumf", pair, f32("2.0, 0.0, 3.0, nan"));
     expectOp("arith.minimumf", pair, f32("1.0, -0.0, 2.0, nan"));
     expectOp("arith.maxnumf", pair, f32("2.0, 0.0, 3.0, 2.0"));
