@@ -1,5 +1,7 @@
 """What each kernel computes, and the library call that it is timed beside."""
 
+import functools
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -47,9 +49,9 @@ def _swiglu_baseline(torch: Any, a: Array, b1: Array, b2: Array) -> Call:
 
 
 def _softmax(xp: Any, narrow: Rounding, x: Array) -> Array:
-    """With a running sum, as a plain loop would take it."""
     e = xp.exp(x - xp.amax(x, 1)[:, None])
-    return e / xp.cumsum(e, 1)[:, -1:]
+    # A running sum, as a plain loop takes it. Each library's own sum rounds in its own way.
+    return e / functools.reduce(operator.add, e.T)[:, None]
 
 
 def _attention(xp: Any, narrow: Rounding, q: Array, k: Array, v: Array, scale: float) -> Array:

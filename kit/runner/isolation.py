@@ -16,7 +16,7 @@ def _serve(connection: Connection, function: Callable[..., Any], arguments: Sequ
     try:
         connection.send(function(*arguments))
     except Exception as error:
-        connection.send(ChildError(f"{type(error).__name__}: {error}"))
+        connection.send(ChildError(str(error) or type(error).__name__))
 
 
 class Isolator:

@@ -16,7 +16,8 @@ from build import copy_runner, plan
 
 # isort: split
 from catalog import KERNELS, bf16, output
-from runner.cases import Case, Operand, write_manifest
+from runner.cases import Case, Operand, read_manifest, write_manifest
+from runner.formulas import FORMULAS
 from runner.report import format_report
 from runner.results import PASSED, Result
 from runner.timing import time_pair
@@ -203,3 +204,26 @@ def test_the_runtime_library_stands_alone():
     symbols = subprocess.check_output(["nm", "-D", "--defined-only", "-j", library], text=True)
     header = (ROOT / "include" / "raddle-c" / "Runtime.h").read_text()
     assert set(symbols.split()) == set(re.findall(r"(raddle[A-Z]\w+)\(", header))
+
+
+@pytest.mark.parametrize(
+    "patterns",
+    [
+        [
+            "matmul/*/1x8x16",
+            "matmul/stages=2/328x*",
+            "[md]*_[bm]*/default/200x520x328",
+            "softmax/*/37x513",
+            "attention*/200x*",
+        ],
+        pytest.param(["*"], marks=pytest.mark.slow),
+    ],
+    ids=["each formula", "all"],
+)
+def test_a_built_kit_passes_wherever_it_is_moved(tmp_path, patterns):
+    built = build_kit(tmp_path / "built", *(f"--only={pattern}" for pattern in patterns))
+    assert built.returncode == 0, built.stderr
+    kit = (tmp_path / "built").rename(tmp_path / "moved")
+    result = run_kit(kit)
+    assert result.returncode == 0, result.stdout
+    assert {each.formula for each in read_manifest(kit)} == set(FORMULAS)

@@ -1,4 +1,4 @@
-"""raddle-run's files, arguments and exit statuses, on kernels that need no compiler."""
+"""The files, arguments and exit statuses of raddle-run."""
 
 import os
 
@@ -293,3 +293,53 @@ def test_saving_follows_a_link(ptx, tmp_path):
     (tmp_path / "out.npy").symlink_to("real.npy")
     output_of(ptx("keep", np.ones(2)))
     assert np.load(tmp_path / "real.npy").tolist() == [1, 1]
+
+
+# y[:4, :8] = scale * x[:4, :8] + shift, for a column-major x.
+SOURCE = """
+!columns = memref<?x?xf32, strided<[1, ?]>>
+!tile = tensor<4x8xf32>
+func.func @scale(%x: !columns, %y: memref<?x?xf32>, %scale: f32, %shift: i32) {
+  %c0 = arith.constant 0 : index
+  %c4 = arith.constant 4 : index
+  tile.grid (%m) in (%c4) step [4] {
+    %v = tile.load %x[%m, %c0] : !columns -> !tile
+    %scales = tile.broadcast %scale : f32 -> !tile
+    %offset = arith.sitofp %shift : i32 to f32
+    %offsets = tile.broadcast %offset : f32 -> !tile
+    %scaled = arith.mulf %v, %scales : !tile
+    %out = arith.addf %scaled, %offsets : !tile
+    tile.store %out, %y[%m, %c0] : !tile -> memref<?x?xf32>
+  }
+  return
+}
+"""
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_source_gets_scalars_and_arrays_in_the_declared_order(run, tmp_path, device, order):
+    (tmp_path / "k.mlir").write_text(SOURCE)
+    x = np.arange(32.0).reshape(4, 8).copy(order)
+    result = run("k.mlir", f"--device {device} --save 1=out.npy", x, "4x8xf32", "f32=.5", "i32=-3")
+    np.testing.assert_array_equal(output_of(result), x / 2 - 3)
+    assert "variant" not in result.stderr
+
+
+@pytest.mark.parametrize(
+    "dtype,value,fits",
+    [("i8", -128, True), ("u1", 127, True), ("i8", 128, False), ("u8", 2**64 - 1, False)],
+)
+def test_integers_convert_if_they_fit(run, tmp_path, dtype, value, fits):
+    source = SOURCE.replace("%shift: i32", "%shift: i32, %spare: memref<?xi8>")
+    (tmp_path / "k.mlir").write_text(source)
+    arguments = "4x8xf32", "4x8xf32", "f32=1", "i32=0", np.array([value], dtype)
+    result = run("k.mlir", "--device interpreter --save 4=out.npy", *arguments)
+    if fits:
+        assert output_of(result).tolist() == [value]
+    else:
+        assert_fails(result, 1, f"it holds {value}, which does not fit i8")
+
+
+def test_a_bad_mapping_is_named(run, tmp_path):
+    (tmp_path / "k.mlir").write_text(SOURCE)
+    assert_fails(run("k.mlir", "--mapping absent.json"), 1, "absent.json")

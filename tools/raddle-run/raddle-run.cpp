@@ -3,6 +3,7 @@
 #include "Files.h"
 #include "Npy.h"
 #include "RunBundle.h"
+#include "RunSource.h"
 #include "raddle/Runtime/Device.h"
 
 #include "llvm/Support/InitLLVM.h"
@@ -18,20 +19,16 @@ enum ExitStatus { Success = 0, BadInput = 1, BadUsage = 2, KernelFault = 3 };
 /// Each way to run gives the arguments as the kernel left them.
 using Outcome = Result<std::vector<Value>>;
 
-Outcome runCompiled(const bundle::Bundle &bundle, const Options &options) {
-  Outcome values = createValues(options.arguments, bundle.parameters);
-  RADDLE_TRY(values);
-  RADDLE_TRY(runBundle(bundle, options, *values));
-  return values;
-}
-
 Outcome runBundleFile(const Options &options) {
   Result<std::string> bytes = readFile(options.input);
   RADDLE_TRY(bytes);
   Result<bundle::Bundle> bundle = bundle::deserialize(*bytes);
   if (!bundle)
     return makeError(options.input, ": ", bundle.message());
-  return runCompiled(*bundle, options);
+  Outcome values = createValues(options.arguments, bundle->parameters);
+  RADDLE_TRY(values);
+  RADDLE_TRY(runBundle(*bundle, options, *values));
+  return values;
 }
 
 Outcome runPtxFile(const Options &options) {
@@ -49,7 +46,7 @@ Outcome runFile(const Options &options) {
   if (options.device == DeviceKind::Hip || options.inputKind == InputKind::LlvmIr)
     return makeError("AMD GPUs and their .ll kernels are not supported");
   if (options.inputKind == InputKind::Mlir)
-    return makeError("compile ", options.input, " with raddle-compile first");
+    return options.device == DeviceKind::Interpreter ? interpret(options) : compileAndRun(options);
   return options.inputKind == InputKind::Ptx ? runPtxFile(options) : runBundleFile(options);
 }
 

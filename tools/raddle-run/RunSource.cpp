@@ -1,0 +1,81 @@
+// Hands a .mlir file to the compiler or to the interpreter.
+
+#include "RunSource.h"
+
+#include "RunBundle.h"
+#include "raddle/Compiler/Compiler.h"
+#include "raddle/Compiler/SourceFile.h"
+#include "raddle/Interpreter/Interpreter.h"
+#include "raddle/Runtime/CudaApi.h"
+
+namespace raddle::run {
+namespace {
+
+const bundle::Error alreadyPrinted;
+
+struct Source {
+  std::unique_ptr<SourceFile> file;
+  Mapping mapping;
+  std::vector<Value> values;
+};
+
+/// Checks the arguments too, so that a wrong one is reported without waiting for a compile.
+Result<Source> openSource(const Options &options) {
+  Mapping mapping;
+  if (!options.mappingFile.empty())
+    if (llvm::Error error = Mapping::read(options.mappingFile).moveInto(mapping))
+      return makeError(llvm::toString(std::move(error)));
+  std::unique_ptr<SourceFile> file = SourceFile::open(options.input);
+  if (!file)
+    return alreadyPrinted;
+  mlir::FailureOr<std::vector<bundle::Parameter>> signature = getSignature(file->getModule());
+  if (mlir::failed(signature))
+    return alreadyPrinted;
+  Result<std::vector<Value>> values = createValues(options.arguments, *signature);
+  RADDLE_TRY(values);
+  return Source{std::move(file), mapping, std::move(*values)};
+}
+
+interpreter::Argument toInterpreter(Value &value) {
+  HostArray &array = value.array;
+  if (!value.isScalar)
+    return interpreter::Array{array.bytes.data(), array.extents, array.strides};
+  llvm::APInt bits(8 * array.type.getByteWidth(), array.getBits(0));
+  if (isFloat(array.type.element))
+    return llvm::APFloat(getSemantics(array.type.element), bits).convertToDouble();
+  return bits.getSExtValue();
+}
+
+} // namespace
+
+Result<std::vector<Value>> compileAndRun(const Options &options) {
+  Result<Source> source = openSource(options);
+  RADDLE_TRY(source);
+  CompileOptions compileOptions;
+  compileOptions.mapping = source->mapping;
+  if (!options.target.empty())
+    compileOptions.targets = {options.target};
+  mlir::FailureOr<Compilation> compiled = compile(source->file->getModule(), compileOptions);
+  if (mlir::failed(compiled))
+    return alreadyPrinted;
+  RADDLE_TRY(runBundle(compiled->bundle, options, source->values));
+  return std::move(source->values);
+}
+
+Result<std::vector<Value>> interpret(const Options &options) {
+  Result<Source> source = openSource(options);
+  RADDLE_TRY(source);
+  std::vector<interpreter::Argument> arguments;
+  for (Value &value : source->values)
+    arguments.push_back(toInterpreter(value));
+  interpreter::Status status =
+      interpreter::run(source->file->getModule(), arguments,
+                       {.clusters = options.emulator.sms, .seed = options.emulator.seed});
+  if (status == interpreter::Status::Success)
+    return std::move(source->values);
+  if (status == interpreter::Status::Fault)
+    return bundle::Error{"", runtime::cuda::launchFailed};
+  return alreadyPrinted;
+}
+
+} // namespace raddle::run
