@@ -1,5 +1,6 @@
 """The kit's runner, against the emulator's stand-in for the CUDA driver."""
 
+import ctypes
 import dataclasses
 import json
 import re
@@ -16,6 +17,7 @@ from build import copy_runner, plan
 
 # isort: split
 from catalog import KERNELS, bf16, output
+from runner import check
 from runner.cases import Case, Operand, read_manifest, write_manifest
 from runner.formulas import FORMULAS
 from runner.report import format_report
@@ -75,6 +77,7 @@ def test_failures_are_told_apart_and_stop_nothing(kit):
             case("wrong", [dataclasses.replace(a, form="transposed"), b, output(8, 8)]),
             case("type", [a, b, output(8, 8, dtype="f16")]),
             case("fault", [a, bf16(0, 4096), output(8, 4096)]),
+            case("leak", [a, bf16(7, 8), output(8, 8)]),
             case("cut", bundle="bundles/cut.rdl"),
             case("columns", [dataclasses.replace(a, form="columns"), b, output(8, 8)]),
             case("exact", [Operand("integers", "bf16", (8, 8))] * 2 + [output(8, 8)]),
@@ -87,7 +90,30 @@ def test_failures_are_told_apart_and_stop_nothing(kit):
     assert re.search(r"fault: .*launching 'matmul' failed.*ld\.global", result.stdout, re.DOTALL)
     assert re.search(r"cut: .*truncated", result.stdout)
     assert re.search(r"columns +general +passed", result.stdout)
-    assert result.stdout.endswith("2 passed, 4 failed\n")
+    assert result.stdout.endswith("2 passed, 5 failed\n")
+    assert "leak: the largest error is nan" in result.stdout
+
+
+@pytest.mark.parametrize(
+    "offset,message", [(0, "a later launch gave another result"), (-2, "wrote outside an array")]
+)
+def test_a_right_first_launch_is_not_enough(kit, monkeypatch, offset, message):
+    launches = []
+
+    class Unruly(check.Launch):
+        def __init__(self, device, bundle, arguments, stream):
+            super().__init__(device, bundle, arguments, stream)
+            self.output = arguments[2].data
+
+        def __call__(self):
+            super().__call__()
+            if launches:
+                ctypes.memset(self.output + offset, 0, 2)
+            launches.append(self)
+
+    monkeypatch.setattr(check, "Launch", Unruly)
+    result = check.check(check.Setup(kit, EMULATOR, "numpy"), case("first"))
+    assert result.status != PASSED and message in result.message
 
 
 def test_resumes_where_it_stopped(kit):
