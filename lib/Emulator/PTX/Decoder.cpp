@@ -72,8 +72,10 @@ Type Decoder::takeType(Words allowed) {
     std::optional<Type> type = Type::parse(modifier);
     if (!type)
       continue;
-    if (allowed.size() && !llvm::is_contained(allowed, modifier))
+    if (allowed.size() && !llvm::is_contained(allowed, modifier)) {
       fail("does not take the type ." + modifier);
+      return {};
+    }
     take(modifier);
     return *type;
   }

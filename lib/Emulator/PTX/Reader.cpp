@@ -148,6 +148,8 @@ private:
       size.y = readPositive();
     if (lexer.take(","))
       size.z = readPositive();
+    if (size.volume() > 1024)
+      lexer.fail("the size " + size.str() + " is larger than any block or cluster");
     return size;
   }
 
