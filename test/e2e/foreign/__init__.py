@@ -1,0 +1,1 @@
+"""Kernels for other compilers, whose PTX calibrates the emulator."""

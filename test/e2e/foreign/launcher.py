@@ -1,0 +1,90 @@
+"""Compiles a Triton kernel for sm_90 without a GPU, and passes arguments as Triton does."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import triton
+from triton.backends.compiler import GPUTarget
+from triton.compiler import ASTSource
+from triton.experimental.gluon._runtime import GluonASTSource
+
+TYPE_NAMES = {
+    "bfloat16": "bf16",
+    "float16": "fp16",
+    "float32": "fp32",
+    "float64": "fp64",
+    "int16": "i16",
+    "int32": "i32",
+    "int64": "i64",
+    "uint32": "u32",
+    "uint64": "u64",
+}
+
+
+@dataclass
+class Tiled:
+    """An array that is passed as a tensor descriptor."""
+
+    array: np.ndarray
+    box: tuple
+
+
+def type_of(argument):
+    if isinstance(argument, Tiled):
+        return f"tensordesc<{TYPE_NAMES[argument.array.dtype.name]}{list(argument.box)}>"
+    if isinstance(argument, np.ndarray):
+        return "*" + TYPE_NAMES[argument.dtype.name]
+    return "fp32" if isinstance(argument, float) else "i32"
+
+
+def owner(array):
+    return array if array.base is None else array.base
+
+
+class Program:
+    """A kernel bound to its arguments. Upper-case keywords are its constants; others, options."""
+
+    def __init__(self, kernel, *arguments, **keywords):
+        constants = {name: value for name, value in keywords.items() if name.isupper()}
+        options = {name: value for name, value in keywords.items() if not name.isupper()}
+        types = [*map(type_of, arguments), *["constexpr"] * len(constants)]
+        aligned = {
+            (index,): [["tt.divisibility", 16]]
+            for index, argument in enumerate(arguments)
+            if isinstance(argument, np.ndarray) or (type(argument) is int and argument % 16 == 0)
+        }
+        source = (GluonASTSource if kernel.is_gluon() else ASTSource)(
+            kernel, dict(zip(kernel.arg_names, types, strict=True)), constants, aligned
+        )
+        compiled = triton.compile(source, GPUTarget("cuda", 90, 32), options)
+        self.arguments, self.meta, self.ptx = arguments, compiled.metadata, compiled.asm["ptx"]
+
+    def run(self, driver, *grid):
+        meta, grid = self.meta, (*grid, 1, 1)[:3]
+        scratch = np.zeros(math.prod(grid) * meta.global_scratch_size + 128, np.uint8)
+        values, arrays = [], [scratch]
+        descriptors = iter(meta.tensordesc_meta or [])
+        for argument in self.arguments:
+            if isinstance(argument, Tiled):
+                array, layout = argument.array, next(descriptors)
+                values.append(driver.tensor_map(array, layout["block_size"], layout["swizzle"]))
+                values += map(np.int32, array.shape)
+                values += [np.int64(stride // array.itemsize) for stride in array.strides]
+                arrays.append(owner(array))
+            elif isinstance(argument, np.ndarray):
+                values.append(np.uint64(argument.ctypes.data))
+                arrays.append(owner(argument))
+            else:
+                values.append((np.float32 if isinstance(argument, float) else np.int32)(argument))
+        values += [np.uint64(scratch.ctypes.data + -scratch.ctypes.data % 128), np.uint64(0)]
+        driver.launch(
+            self.ptx,
+            meta.name,
+            values,
+            arrays,
+            grid=(grid[0] * meta.num_ctas, *grid[1:]),
+            threads=32 * meta.num_warps,
+            shared=meta.shared,
+            cluster=meta.num_ctas,
+        )

@@ -1,0 +1,4 @@
+raddle_add_unit_test(RaddleEmulatorTests
+  SOURCES AsyncTest.cpp DriverTest.cpp Harness.cpp MemoryTest.cpp ReaderTest.cpp ScalarTest.cpp
+          ThreadsTest.cpp WgmmaTest.cpp
+  LINK RaddleEmulator)
