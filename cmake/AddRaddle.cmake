@@ -13,6 +13,8 @@ function(_raddle_configure name)
   # Executables take -fPIC too, or they could not share the precompiled header.
   set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE OFF)
   target_compile_options(${name} PRIVATE -fPIC -Wall -Wextra -Wno-unused-parameter)
+  # libstdc++ 12's stable_sort calls a function that it has itself deprecated.
+  target_compile_options(${name} PRIVATE -Wno-deprecated-declarations)
   target_link_libraries(${name} PUBLIC ${ARG_LINK})
   if(ARG_LLVM)
     target_link_libraries(${name} PUBLIC RaddleLLVM)

@@ -1,1 +1,13 @@
-raddle_add_library(RaddleCompiler MLIR SOURCES Mapping.cpp Registration.cpp SourceFile.cpp LINK RaddleDialects)
+raddle_add_library(RaddleCompiler MLIR
+  SOURCES
+    Assembler.cpp
+    CodeGen.cpp
+    Compiler.cpp
+    Describe.cpp
+    LaunchPlan.cpp
+    Mapping.cpp
+    Pipelines.cpp
+    Registration.cpp
+    Report.cpp
+    SourceFile.cpp
+  LINK RaddleBundle RaddleTileGPUToNVVM RaddleTransforms)

@@ -2,8 +2,11 @@
 
 #include "raddle/Compiler/Registration.h"
 
-#include "raddle/Dialect/Aref/IR/Aref.h"
-#include "raddle/Dialect/TileGPU/IR/TileGPU.h"
+#include "raddle/Compiler/Pipelines.h"
+#include "raddle/Conversion/TileGPUToNVVM/Passes.h"
+#include "raddle/Dialect/Aref/Transforms/Passes.h"
+#include "raddle/Dialect/Tile/Transforms/Passes.h"
+#include "raddle/Dialect/TileGPU/Transforms/Passes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -18,6 +21,14 @@ void raddle::registerDialects(DialectRegistry &registry) {
   registry.insert<aref::ArefDialect, tile::TileDialect, tilegpu::TileGPUDialect,
                   arith::ArithDialect, func::FuncDialect, math::MathDialect, memref::MemRefDialect,
                   scf::SCFDialect>();
+  nvvm::registerDialects(registry);
 }
 
-void raddle::registerPasses() { registerTransformsPasses(); }
+void raddle::registerPasses() {
+  registerTransformsPasses();
+  tile::registerTilePasses();
+  tilegpu::registerTileGPUPasses();
+  aref::registerArefPasses();
+  nvvm::registerNVVMPasses();
+  registerPipelines();
+}

@@ -8,3 +8,30 @@ raddle_add_library(RaddleDialects MLIR
     TileGPU/IR/TileGPUDialect.cpp
     TileGPU/IR/TileGPUOps.cpp
   LINK RaddleLayout RaddleTarget)
+
+raddle_add_library(RaddleTransforms MLIR
+  SOURCES
+    Aref/Transforms/AssignRoles.cpp
+    Aref/Transforms/AssignTimes.cpp
+    Aref/Transforms/CheckRegisters.cpp
+    Aref/Transforms/CheckSchedule.cpp
+    Aref/Transforms/Cursor.cpp
+    Aref/Transforms/Lower.cpp
+    Aref/Transforms/Pipeline.cpp
+    Aref/Transforms/Rings.cpp
+    Aref/Transforms/Schedule.cpp
+    Aref/Transforms/ScheduleQueries.cpp
+    Aref/Transforms/SizeRings.cpp
+    Aref/Transforms/Specialize.cpp
+    Tile/Transforms/NarrowLoops.cpp
+    Tile/Transforms/Simplify.cpp
+    TileGPU/Transforms/Allocate.cpp
+    TileGPU/Transforms/Configure.cpp
+    TileGPU/Transforms/CopySelection.cpp
+    TileGPU/Transforms/CountWaits.cpp
+    TileGPU/Transforms/GroupCount.cpp
+    TileGPU/Transforms/LayoutInference.cpp
+    TileGPU/Transforms/MapGrid.cpp
+    TileGPU/Transforms/OrderMemory.cpp
+    TileGPU/Transforms/Split.cpp
+  LINK RaddleAnalysis RaddleDialects)

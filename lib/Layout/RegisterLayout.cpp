@@ -12,6 +12,8 @@ using namespace raddle;
 using llvm::ArrayRef;
 using llvm::SmallVector;
 
+static constexpr int64_t kCoalescedLanes = 8;
+
 RegisterLayout::RegisterLayout(int rank, ArrayRef<Digit> list) : rank(rank) {
   for (Digit digit : list) {
     bool idleRegisters = digit.hardware == Hardware::Register && digit.axis == kReplicated;
@@ -50,6 +52,11 @@ RegisterLayout RegisterLayout::blocked(ArrayRef<int64_t> shape, int innerAxis, i
     take(Hardware::Register, std::gcd(std::min<int64_t>(vector, perThread), shape[innerAxis]),
          innerAxis);
   }
+  // Coalescing is worth some padding, so a few lanes always lie along the inner axis.
+  if (rank)
+    lanes /= take(Hardware::Lane,
+                  std::gcd(std::min<int64_t>(kCoalescedLanes, llvm::bit_floor<uint64_t>(left[innerAxis])), lanes),
+                  innerAxis);
   // Sizes that divide the extents come first; padding only takes up the threads still idle.
   auto spread = [&](Hardware hardware, int64_t threads, auto &&order) {
     for (int axis : order)
@@ -117,6 +124,13 @@ int64_t RegisterLayout::getThreadRun(int axis) const {
 }
 
 int64_t RegisterLayout::getWarpRun(int axis) const { return getRun(digits, axis, Hardware::Warp); }
+
+int RegisterLayout::getFastestAxis() const {
+  for (Digit digit : digits)
+    if (digit.axis != kReplicated)
+      return digit.axis;
+  return 0;
+}
 
 Coordinate RegisterLayout::coordinateOf(Position position) const {
   Coordinate coordinate(rank, 0);

@@ -17,8 +17,6 @@ using namespace raddle::aref;
 #define GET_TYPEDEF_CLASSES
 #include "raddle/Dialect/Aref/IR/ArefTypes.cpp.inc"
 
-/// Expanding a loop copies its body a number of times that is quadratic in its stages.
-static constexpr unsigned kMaxStage = 7;
 static constexpr unsigned kMaxCount = 1024;
 
 void ArefDialect::initialize() {

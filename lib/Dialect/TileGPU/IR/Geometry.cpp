@@ -2,6 +2,9 @@
 
 #include "raddle/Dialect/TileGPU/IR/Geometry.h"
 
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "mlir/IR/TypeUtilities.h"
+
 #include <numeric>
 
 using namespace mlir;
@@ -35,6 +38,26 @@ RegisterLayout MatrixTiling::getAccumulatorLayout() const {
 
 RegisterLayout MatrixTiling::getOperandLayout(int64_t k) const {
   return repeatFragment(*this, k, kReplicated);
+}
+
+RegisterLayout tilegpu::getOperandLayout(Operation *op, const RegisterLayout &result) {
+  if (auto transpose = dyn_cast<tile::TransposeOp>(op))
+    return result.transpose(invertPermutationVector(transpose.getPermutation()));
+  RegisterLayout layout = result;
+  if (auto broadcast = dyn_cast<tile::BroadcastOp>(op))
+    for (int64_t axis : llvm::reverse(broadcast.getAlong()))
+      layout = layout.drop(static_cast<int>(axis));
+  return layout;
+}
+
+int64_t tilegpu::getInstructionK(const Target &target, Value operand) {
+  return target.matrix.kBytes / tile::getElementBytes(getElementTypeOrSelf(operand));
+}
+
+SharedType tilegpu::getStagingType(RankedTensorType tile) {
+  return SharedType::get(tile, SharedLayout::get(tile.getShape(), getLayout(tile).getFastestAxis(),
+                                                 /*granule=*/0,
+                                                 tile::getElementBytes(tile.getElementType())));
 }
 
 /// The largest multiple of `step` that divides `length` and passes `accept`, or 0.

@@ -206,7 +206,8 @@ LogicalResult TileGPUDialect::verifyOperationAttribute(Operation *op, NamedAttri
   if (name == kMappingAttr)
     return isa<MappingAttr>(value) ? success()
                                    : op->emitError() << name << " must be a #tilegpu.mapping";
-  if (name != kClusterAttr && name != kGroupsAttr && name != kSharedBytesAttr)
+  if (name != kClusterAttr && name != kGroupsAttr && name != kSharedBytesAttr &&
+      name != kVectorAttr)
     return op->emitError("unknown attribute ") << attribute.getName();
   auto number = dyn_cast<IntegerAttr>(value);
   int64_t least = name == kSharedBytesAttr ? 0 : 1;
@@ -239,6 +240,11 @@ MappingAttr tilegpu::getMapping(Operation *op) {
 int64_t tilegpu::getClusterSize(Operation *op) {
   auto size = getKernel(op)->getAttrOfType<IntegerAttr>(kClusterAttr);
   return size ? size.getInt() : 1;
+}
+
+int64_t tilegpu::getVectorWidth(Operation *access) {
+  auto width = access->getAttrOfType<IntegerAttr>(kVectorAttr);
+  return width ? width.getInt() : 1;
 }
 
 void tilegpu::reportFallback(Operation *op, const Twine &reason) {

@@ -25,6 +25,9 @@ namespace raddle::aref {
 constexpr llvm::StringLiteral kRolesAttr = "aref.roles";
 constexpr llvm::StringLiteral kPlaceAttr = "aref.place";
 
+/// Expanding a loop copies its body a number of times that is quadratic in its stages.
+constexpr unsigned kMaxStage = 7;
+
 /// A `PlaceAttr` in a form that can be edited.
 struct Place {
   std::optional<unsigned> role, stage, order, turn, depth;

@@ -27,6 +27,16 @@ struct MatrixTiling {
   RegisterLayout getOperandLayout(int64_t k) const;
 };
 
+/// The layout in which an elementwise op, a broadcast or a transpose needs its tile operands, to
+/// give its result in `result` without moving data.
+RegisterLayout getOperandLayout(mlir::Operation *op, const RegisterLayout &result);
+
+/// The elements along K that one matrix instruction takes from `operand`.
+int64_t getInstructionK(const Target &target, mlir::Value operand);
+
+/// The shared tile through which `tile` can pass to another layout or role.
+SharedType getStagingType(mlir::RankedTensorType tile);
+
 /// The box in which the engine copies a tile of rank 2, with `sharers` blocks dividing the work.
 Coordinate getFetchBox(const Target &target, const SharedLayout &layout, int64_t sharers);
 

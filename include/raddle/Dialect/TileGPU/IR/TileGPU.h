@@ -17,6 +17,7 @@ constexpr llvm::StringLiteral kMappingAttr = "tilegpu.mapping";
 constexpr llvm::StringLiteral kClusterAttr = "tilegpu.cluster";
 constexpr llvm::StringLiteral kGroupsAttr = "tilegpu.groups";
 constexpr llvm::StringLiteral kSharedBytesAttr = "tilegpu.shared_bytes";
+constexpr llvm::StringLiteral kVectorAttr = "tilegpu.vector";
 
 /// Whether `type` is a tile with a register layout.
 bool hasLayout(mlir::Type type);
@@ -47,6 +48,9 @@ const Target *requireTarget(mlir::Operation *op);
 /// The kernel's mapping; without one, a mapping that pins nothing.
 MappingAttr getMapping(mlir::Operation *op);
 int64_t getClusterSize(mlir::Operation *op);
+
+/// The elements that each instruction of a direct load or store moves.
+int64_t getVectorWidth(mlir::Operation *access);
 
 /// Tells the user, in a remark at `op`, that something takes a slower way than it might, and why.
 void reportFallback(mlir::Operation *op, const llvm::Twine &reason);

@@ -26,7 +26,9 @@ def TileGPU_Dialect : Dialect {
 
     A kernel carries the attributes `tilegpu.target` (a string),
     `tilegpu.mapping` (what the user asked for), and the choices made:
-    `tilegpu.cluster`, `tilegpu.groups` and `tilegpu.shared_bytes`.
+    `tilegpu.cluster`, `tilegpu.groups` and `tilegpu.shared_bytes`. On a
+    direct load or store, `tilegpu.vector` is the number of elements that one
+    instruction moves.
   }];
   let dependentDialects = ["::raddle::tile::TileDialect"];
   let useDefaultAttributePrinterParser = 1;

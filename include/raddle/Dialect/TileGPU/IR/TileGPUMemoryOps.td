@@ -63,14 +63,16 @@ def TileGPU_AwaitOp : TileGPU_Op<"await"> {
 def TileGPU_ArriveOp : TileGPU_Op<"arrive"> {
   let summary = "Each warp arrives once at a barrier";
   let description = [{
-    `after_access` first waits for the warp's other lanes, which have read or
-    written the slot, and orders those accesses before the engine's and the
-    matrix unit's. `cluster` arrives at this barrier in every block.
+    The warp first waits for all its lanes, unless they are known to be
+    `converged`. `fenced` orders their loads and stores before those of the copy
+    engine and the matrix unit. `cluster` arrives at this barrier in every
+    block.
   }];
-  let arguments = (ins TileGPU_MemoryType:$barriers, I32:$index, UnitAttr:$afterAccess,
-                       UnitAttr:$cluster);
+  let arguments = (ins TileGPU_MemoryType:$barriers, I32:$index, UnitAttr:$converged,
+                       UnitAttr:$fenced, UnitAttr:$cluster);
   let assemblyFormat = [{
-    $barriers `[` $index `]` oilist(`after_access` $afterAccess | `cluster` $cluster) attr-dict
+    $barriers `[` $index `]`
+    oilist(`converged` $converged | `fenced` $fenced | `cluster` $cluster) attr-dict
   }];
 }
 

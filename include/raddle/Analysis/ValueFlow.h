@@ -1,0 +1,55 @@
+// How values flow through structured control flow, and which arrays a kernel writes.
+
+#ifndef RADDLE_ANALYSIS_VALUEFLOW_H
+#define RADDLE_ANALYSIS_VALUEFLOW_H
+
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+namespace raddle {
+
+/// Visits every result and block argument under `root`, in program order.
+void forEachValue(mlir::Operation *root, llvm::function_ref<void(mlir::Value)> visit);
+
+/// The values that a loop's variable or result, or the result of an `if`, may take on; the one
+/// yielded comes first. Empty for any other value.
+llvm::SmallVector<mlir::Value> getMergedValues(mlir::Value value);
+
+/// The loop variable or `if` result that `use` gives a value to, or null.
+mlir::Value getMergeTarget(mlir::OpOperand &use);
+
+/// Whether `loop` is the one over a block's share of the grid.
+bool isGridLoop(mlir::scf::ForOp loop);
+/// The innermost loop around `op` that the program wrote, or null.
+mlir::scf::ForOp getInnerLoop(mlir::Operation *op);
+
+/// Whether `root` is, or holds, an op of one of the types.
+template <typename... Ops>
+bool contains(mlir::Operation *root) {
+  return root
+      ->walk([](mlir::Operation *op) {
+        return mlir::isa<Ops...>(op) ? mlir::WalkResult::interrupt() : mlir::WalkResult::advance();
+      })
+      .wasInterrupted();
+}
+
+bool isWritten(mlir::Value array);
+
+/// Whether `value` is a tile computed only from scalars, constants and `tile.iota`. Such a tile
+/// is made afresh in whatever layout or role needs it. `known` memoizes the answers.
+bool isGenerated(mlir::Value value, llvm::DenseMap<mlir::Value, bool> &known);
+
+/// What differs between two runs of a kernel that differ in some of its values.
+class Variance {
+public:
+  explicit Variance(mlir::ValueRange seeds);
+
+  /// Whether the two runs reach `op` equally often, with the same operands.
+  bool isUniform(mlir::Operation *op) const;
+
+private:
+  llvm::DenseSet<mlir::Value> varying;
+};
+
+} // namespace raddle
+
+#endif // RADDLE_ANALYSIS_VALUEFLOW_H

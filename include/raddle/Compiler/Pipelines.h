@@ -1,0 +1,30 @@
+// The order of the passes, in the stretches between the levels at which the IR is worth reading.
+
+#ifndef RADDLE_COMPILER_PIPELINES_H
+#define RADDLE_COMPILER_PIPELINES_H
+
+#include "mlir/Pass/PassManager.h"
+
+namespace raddle {
+
+// Each takes a pass manager on modules.
+
+/// From a configured kernel to one with layouts.
+void addSplitPasses(mlir::OpPassManager &passes);
+/// From there to a complete schedule.
+void addSchedulePasses(mlir::OpPassManager &passes);
+/// From there to roles and rings, each role still in the program's order.
+void addSpecializePasses(mlir::OpPassManager &passes);
+/// From there to the last level that the interpreter runs: rings sized and roles pipelined.
+void addPipelinePasses(mlir::OpPassManager &passes);
+/// From there to buffers and barriers at their offsets.
+void addMemoryPasses(mlir::OpPassManager &passes);
+/// From there to the LLVM and NVVM dialects.
+void addCodePasses(mlir::OpPassManager &passes);
+
+/// Registers -raddle-to-tilegpu, -raddle-to-aref and -raddle-to-nvvm, which start from tile IR.
+void registerPipelines();
+
+} // namespace raddle
+
+#endif // RADDLE_COMPILER_PIPELINES_H

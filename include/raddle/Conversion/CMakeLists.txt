@@ -1,0 +1,1 @@
+raddle_add_passes(TileGPUToNVVM NVVM)

@@ -1,0 +1,76 @@
+// The instructions that a back end gives to the shared lowering.
+
+#ifndef RADDLE_CONVERSION_TILEGPUTOLLVM_VENDOR_H
+#define RADDLE_CONVERSION_TILEGPUTOLLVM_VENDOR_H
+
+#include "raddle/Conversion/TileGPUToLLVM/Emitter.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+
+namespace raddle {
+
+class Lowerings;
+
+/// Some of a warp's registers, on their way to a tile in shared memory.
+struct SharedWrite {
+  const RegisterLayout &from;
+  const SharedLayout &to;
+  /// The tile's offset in shared memory.
+  mlir::Value tile;
+  /// A register goes to `origin`, plus its own coordinate, plus what its lane adds under `from`.
+  Point origin;
+  /// In the order of their numbers.
+  llvm::SmallVector<std::pair<Coordinate, mlir::Value>> registers;
+};
+
+class Vendor {
+public:
+  virtual ~Vendor() = default;
+
+  /// Adds the lowerings of the ops that only this vendor can do: dots, barriers, and the
+  /// indices of blocks.
+  virtual void addLowerings(Lowerings &lowerings) const = 0;
+
+  /// The thread's index in the block.
+  virtual mlir::Value getThreadIndex(Emitter &e) const = 0;
+  /// The i32 `word` of another lane.
+  virtual mlir::Value shuffle(Emitter &e, mlir::Value word, mlir::Value lane) const = 0;
+  /// Waits for the warp's lanes, and orders their accesses to memory.
+  virtual void syncWarp(Emitter &e) const = 0;
+  /// True in one lane of the warp, always the same.
+  virtual mlir::Value elect(Emitter &e) const = 0;
+  /// 2 to the power of an f32.
+  virtual mlir::Value exp2(mlir::ImplicitLocOpBuilder &builder, mlir::Value x) const = 0;
+
+  /// Loads an aligned vector where `mask` holds, and else gives `otherwise`. `constant` says that
+  /// the kernel never writes that memory.
+  virtual mlir::Value load(Emitter &e, mlir::Value pointer, mlir::Value mask, mlir::Value otherwise,
+                           bool constant) const = 0;
+  virtual void store(Emitter &e, mlir::Value pointer, mlir::Value mask,
+                     mlir::Value vector) const = 0;
+  /// Makes the write with instructions of the whole warp, if there are any for it.
+  virtual bool writeMatrices(Emitter &e, const SharedWrite &write) const = 0;
+
+  /// Gives the engine the tile that starts at the array's `indices`, to copy to `tile` and count
+  /// off barrier `index` of `barriers`.
+  virtual void fetchTile(Emitter &e, tilegpu::CopyOp op, mlir::Value tile,
+                         llvm::ArrayRef<Int> indices, mlir::Value barriers,
+                         mlir::Value index) const = 0;
+  /// Gives the engine the box that the warp has written at `box`, to store at the array's
+  /// `indices` where `mask` holds. `op` is the store.
+  virtual void storeBox(Emitter &e, mlir::Operation *op, mlir::Value box,
+                        llvm::ArrayRef<Int> indices, mlir::Value mask) const = 0;
+  /// Waits until the engine has read all of the warp's boxes but the last `pending`.
+  virtual void awaitBoxes(Emitter &e, int64_t pending) const = 0;
+
+  /// Makes `kernel`'s parameter `index` a tensor map.
+  virtual void declareTensorMap(mlir::func::FuncOp kernel, unsigned index) const = 0;
+  /// Readies such a parameter for use, and gives what `KernelState::tensorMaps` holds for it.
+  virtual mlir::Value openTensorMap(Emitter &e, mlir::Value parameter) const = 0;
+  /// Starts a role that has `budget` registers, in a block that started with `entry`.
+  virtual void setRegisters(Emitter &e, int64_t entry, int64_t budget) const = 0;
+};
+
+} // namespace raddle
+
+#endif // RADDLE_CONVERSION_TILEGPUTOLLVM_VENDOR_H

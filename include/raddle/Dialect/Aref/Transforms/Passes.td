@@ -1,0 +1,64 @@
+// The passes of the aref dialect.
+
+include "mlir/Pass/PassBase.td"
+
+class ArefPass<string name> : Pass<"aref-" # name, "::mlir::func::FuncOp"> {
+  let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::scf::SCFDialect",
+                           "::raddle::aref::ArefDialect", "::raddle::tilegpu::TileGPUDialect"];
+}
+
+def ArefSchedulePass : ArefPass<"schedule"> {
+  let summary = "Give every op a role, a stage and an order";
+  let description = [{
+    Keeps the places that the program has, and fills in the rest. With none,
+    that is the producer/consumer partition: one role fetches, the other
+    computes, and a dot that only feeds the next iteration's is waited for one
+    stage later. A tile that passes between roles goes through shared memory.
+    The pass also divides the registers among the roles.
+  }];
+}
+
+def ArefCheckSchedulePass : ArefPass<"check-schedule"> {
+  let summary = "Reject a schedule that would change the result or could hang";
+  let description = [{
+    Checks a complete schedule, whoever made it: every dependence runs forward
+    in time, registers and written arrays stay in one role, turns can rotate,
+    and the register budgets can be met. It changes nothing.
+  }];
+}
+
+def ArefSpecializePass : ArefPass<"specialize"> {
+  let summary = "Separate the roles, and put each shared tile in a ring";
+  let description = [{
+    Each role gets a copy of the loops, conditions and scalars that its own ops
+    need. Tiles that are first needed together share a ring. A ring is at least
+    as deep as it takes for all roles to run in the schedule's order, which is
+    why they cannot deadlock.
+  }];
+}
+
+def ArefSizeRingsPass : ArefPass<"size-rings"> {
+  let summary = "Spend the spare shared memory on the elastic rings";
+  let description = [{
+    The rings of inner loops grow first, evenly. If the least depths do not
+    fit, the error says by how much.
+  }];
+}
+
+def ArefPipelinePass : ArefPass<"pipeline"> {
+  let summary = "Put the ops of each role in the order of the schedule";
+  let description = [{
+    A loop with several stages becomes a prologue, a steady loop and a drain. A
+    run too short to reach the steady loop has a drain of its own, so no op is
+    ever predicated or run speculatively.
+  }];
+}
+
+def ArefLowerPass : ArefPass<"lower"> {
+  let summary = "Turn rings and turns into buffers and barriers";
+  let description = [{
+    Each slot has a *full* and an *empty* barrier. Each role carries a slot and
+    a phase for its end of a ring, through all its loops. A role that only
+    drives the copy engine runs on one thread.
+  }];
+}

@@ -1,0 +1,68 @@
+// Dependences through values, loop variables and arrays.
+
+#include "raddle/Analysis/Dependences.h"
+
+#include "raddle/Analysis/ValueFlow.h"
+
+using namespace mlir;
+using namespace raddle;
+
+tilegpu::MmaOp raddle::getChainedDot(tilegpu::WaitOp wait) {
+  Block *body = wait->getBlock();
+  if (!isa<scf::ForOp>(wait->getParentOp()) || !wait->hasOneUse() ||
+      *wait->user_begin() != body->getTerminator() || wait.getFuture().getParentBlock() != body ||
+      !wait.getFuture().getDefiningOp<tilegpu::MmaOp>())
+    return {};
+  Value variable = getMergeTarget(*wait->use_begin());
+  if (!variable.hasOneUse())
+    return {};
+  auto dot = dyn_cast<tilegpu::MmaOp>(*variable.user_begin());
+  return dot && dot->getBlock() == body && dot.getAcc() == variable ? dot : tilegpu::MmaOp();
+}
+
+/// Adds the dependence of `step` on whatever in its block computes `value`.
+static void addValueDependence(Value value, Operation *step, SmallVectorImpl<Dependence> &found) {
+  Block *block = step->getBlock();
+  // Variables that only pass a value round among themselves depend on nothing.
+  for (unsigned distance = 0; distance <= block->getNumArguments(); ++distance) {
+    if (value.getParentBlock() != block)
+      return;
+    if (Operation *from = value.getDefiningOp()) {
+      if (auto wait = dyn_cast<tilegpu::WaitOp>(from); wait && getChainedDot(wait) == step)
+        from = wait.getFuture().getDefiningOp();
+      found.push_back({from, step, distance});
+      return;
+    }
+    SmallVector<Value> sources = getMergedValues(value);
+    if (sources.empty())
+      return;
+    value = sources.front();
+  }
+}
+
+SmallVector<Dependence> raddle::getDependences(Block &block) {
+  SmallVector<Dependence> found;
+  SmallVector<std::pair<Operation *, tile::AccessOpInterface>> accesses;
+  for (Operation &step : block.without_terminator()) {
+    step.walk([&](Operation *op) {
+      for (Value operand : op->getOperands())
+        addValueDependence(operand, &step, found);
+      if (auto access = dyn_cast<tile::AccessOpInterface>(op))
+        accesses.emplace_back(&step, access);
+    });
+  }
+
+  auto loop = dyn_cast<scf::ForOp>(block.getParentOp());
+  bool carriesMemory = loop && !isGridLoop(loop);
+  for (auto [index, later] : llvm::enumerate(accesses)) {
+    for (auto [step, access] : ArrayRef(accesses).take_front(index)) {
+      if (step == later.first || access.getArray() != later.second.getArray() ||
+          !(access.isWrite() || later.second.isWrite()))
+        continue;
+      found.push_back({step, later.first, 0});
+      if (carriesMemory)
+        found.push_back({later.first, step, 1});
+    }
+  }
+  return found;
+}

@@ -1,0 +1,114 @@
+// The flow of values through scf.for and scf.if.
+
+#include "raddle/Analysis/ValueFlow.h"
+
+#include "raddle/Dialect/TileGPU/IR/TileGPU.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+
+using namespace mlir;
+using namespace raddle;
+
+void raddle::forEachValue(Operation *root, function_ref<void(Value)> visit) {
+  for (Region &region : root->getRegions()) {
+    for (Block &block : region) {
+      llvm::for_each(block.getArguments(), visit);
+      for (Operation &op : block)
+        forEachValue(&op, visit);
+    }
+  }
+  llvm::for_each(root->getResults(), visit);
+}
+
+SmallVector<Value> raddle::getMergedValues(Value value) {
+  if (auto argument = dyn_cast<BlockArgument>(value)) {
+    auto loop = dyn_cast<scf::ForOp>(argument.getOwner()->getParentOp());
+    if (!loop || value == loop.getInductionVar())
+      return {};
+    value = loop.getTiedLoopResult(argument);
+  }
+  unsigned index = cast<OpResult>(value).getResultNumber();
+  if (auto loop = value.getDefiningOp<scf::ForOp>())
+    return {loop.getYieldedValues()[index], loop.getInitArgs()[index]};
+  if (auto branch = value.getDefiningOp<scf::IfOp>())
+    return {branch.thenYield().getOperand(index), branch.elseYield().getOperand(index)};
+  return {};
+}
+
+Value raddle::getMergeTarget(OpOperand &use) {
+  Operation *user = use.getOwner();
+  if (auto loop = dyn_cast<scf::ForOp>(user))
+    return loop.getTiedLoopRegionIterArg(&use);
+  if (!isa<scf::YieldOp>(user))
+    return {};
+  if (auto loop = dyn_cast<scf::ForOp>(user->getParentOp()))
+    return loop.getRegionIterArg(use.getOperandNumber());
+  return user->getParentOp()->getResult(use.getOperandNumber());
+}
+
+bool raddle::isGridLoop(scf::ForOp loop) {
+  return loop.getStep().getDefiningOp<tilegpu::GridStrideOp>();
+}
+
+scf::ForOp raddle::getInnerLoop(Operation *op) {
+  auto loop = op->getParentOfType<scf::ForOp>();
+  return loop && !isGridLoop(loop) ? loop : scf::ForOp();
+}
+
+bool raddle::isWritten(Value array) {
+  return llvm::any_of(array.getUsers(), [](Operation *user) {
+    auto access = dyn_cast<tile::AccessOpInterface>(user);
+    return access && access.isWrite();
+  });
+}
+
+bool raddle::isGenerated(Value value, DenseMap<Value, bool> &known) {
+  if (auto found = known.find(value); found != known.end())
+    return found->second;
+  Operation *op = value.getDefiningOp();
+  bool generated =
+      op && isa<RankedTensorType>(value.getType()) &&
+      (isa<arith::ConstantOp, tile::IotaOp, tile::BroadcastOp, tile::TransposeOp>(op) ||
+       op->hasTrait<OpTrait::Elementwise>()) &&
+      llvm::all_of(op->getOperands(), [&](Value operand) {
+        return !isa<ShapedType>(operand.getType()) || isGenerated(operand, known);
+      });
+  return known[value] = generated;
+}
+
+Variance::Variance(ValueRange seeds) {
+  SmallVector<Value> work;
+  auto add = [&](ValueRange values) {
+    for (Value value : values)
+      if (varying.insert(value).second)
+        work.push_back(value);
+  };
+  add(seeds);
+  while (!work.empty()) {
+    for (OpOperand &use : work.pop_back_val().getUses()) {
+      Operation *user = use.getOwner();
+      if (Value target = getMergeTarget(use)) {
+        add(target);
+        if (auto variable = dyn_cast<BlockArgument>(target))
+          add(cast<scf::ForOp>(variable.getOwner()->getParentOp()).getTiedLoopResult(variable));
+      } else {
+        add(user->getResults());
+      }
+    }
+  }
+}
+
+bool Variance::isUniform(Operation *op) const {
+  auto same = [&](ValueRange values) {
+    return llvm::none_of(values, [&](Value value) { return varying.contains(value); });
+  };
+  if (!same(op->getOperands()))
+    return false;
+  while ((op = op->getParentOp())) {
+    auto loop = dyn_cast<scf::ForOp>(op);
+    if (!same(loop ? op->getOperands().take_front(loop.getNumControlOperands())
+                   : op->getOperands()))
+      return false;
+  }
+  return true;
+}

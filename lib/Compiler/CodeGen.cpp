@@ -1,0 +1,109 @@
+// Translates to LLVM IR, optimizes, and runs the code generator.
+
+#include "CodeGen.h"
+
+#include "mlir/Target/LLVMIR/Export.h"
+#include "llvm/IR/InlineAsm.h"
+#include "llvm/IR/InstIterator.h"
+#include "llvm/IR/Instructions.h"
+#include "llvm/IR/LegacyPassManager.h"
+#include "llvm/IR/Module.h"
+#include "llvm/MC/TargetRegistry.h"
+#include "llvm/Passes/PassBuilder.h"
+#include "llvm/Support/CommandLine.h"
+#include "llvm/Support/TargetSelect.h"
+#include "llvm/Target/TargetMachine.h"
+
+#include <mutex>
+
+using namespace llvm;
+using namespace raddle;
+
+static void initializeLLVM() {
+  LLVMInitializeNVPTXTargetInfo();
+  LLVMInitializeNVPTXTarget();
+  LLVMInitializeNVPTXTargetMC();
+  LLVMInitializeNVPTXAsmPrinter();
+  // Shared addresses have 32 bits, and the back end takes that only as a global option.
+  static_cast<cl::opt<bool> *>(cl::getRegisteredOptions()["nvptx-short-ptr"])->setValue(true);
+}
+
+/// MLIR cannot say these things of inline assembly.
+static void annotateAssembly(Function &function) {
+  function.setConvergent();
+  for (Instruction &instruction : instructions(function)) {
+    auto *call = dyn_cast<CallInst>(&instruction);
+    if (!call || !call->isInlineAsm())
+      continue;
+    call->setDoesNotThrow();
+    if (cast<InlineAsm>(call->getCalledOperand())->hasSideEffects()) {
+      // Whole warps execute it, so it must not be copied into the arms of a branch.
+      call->setConvergent();
+    } else {
+      call->setDoesNotAccessMemory();
+      call->addFnAttr(llvm::Attribute::WillReturn);
+      call->addFnAttr(llvm::Attribute::Speculatable);
+    }
+  }
+}
+
+/// The loops already have their final shape, so this only cleans up scalar code. The standard
+/// pipelines would also peel, unroll and unswitch them, and copy every matrix instruction.
+static constexpr StringLiteral kPipeline =
+    "function(nvvm-intr-range,early-cse<memssa>,instcombine<no-verify-fixpoint>,simplifycfg,"
+    "correlated-propagation,reassociate,loop-mssa(loop-rotate,licm),gvn,"
+    "instcombine<no-verify-fixpoint>,adce,simplifycfg)";
+
+static Error optimize(Module &module, TargetMachine &machine) {
+  LoopAnalysisManager loops;
+  FunctionAnalysisManager functions;
+  CGSCCAnalysisManager callGraphs;
+  ModuleAnalysisManager modules;
+  PassBuilder builder(&machine);
+  builder.registerModuleAnalyses(modules);
+  builder.registerCGSCCAnalyses(callGraphs);
+  builder.registerFunctionAnalyses(functions);
+  builder.registerLoopAnalyses(loops);
+  builder.crossRegisterProxies(loops, functions, callGraphs, modules);
+  ModulePassManager passes;
+  if (Error error = builder.parsePassPipeline(passes, kPipeline))
+    return error;
+  passes.run(module, modules);
+  return Error::success();
+}
+
+FailureOr<Code> raddle::generateCode(mlir::ModuleOp source, const raddle::Target &target) {
+  static std::once_flag initialized;
+  std::call_once(initialized, initializeLLVM);
+
+  Triple triple(target.triple);
+  std::string problem;
+  const llvm::Target *backEnd = TargetRegistry::lookupTarget(triple, problem);
+  if (!backEnd)
+    return source.emitError(problem);
+  std::unique_ptr<TargetMachine> machine(backEnd->createTargetMachine(
+      triple, target.name, target.features, TargetOptions(), std::nullopt));
+
+  LLVMContext context;
+  std::unique_ptr<Module> module = mlir::translateModuleToLLVMIR(source, context, "raddle");
+  if (!module)
+    return failure();
+  module->setTargetTriple(triple);
+  module->setDataLayout(machine->createDataLayout());
+  for (Function &function : *module)
+    if (!function.isDeclaration())
+      annotateAssembly(function);
+  if (Error error = optimize(*module, *machine))
+    return source.emitError(toString(std::move(error)));
+
+  Code code;
+  raw_string_ostream(code.llvmIR) << *module;
+  SmallString<0> text;
+  raw_svector_ostream stream(text);
+  legacy::PassManager passes;
+  if (machine->addPassesToEmitFile(passes, stream, nullptr, CodeGenFileType::AssemblyFile))
+    return source.emitError("this LLVM cannot emit assembly for ") << target.name;
+  passes.run(*module);
+  code.assembly = text.str();
+  return code;
+}

@@ -1,0 +1,24 @@
+// Fills a report from the IR, at the levels where each fact can be read.
+
+#ifndef RADDLE_LIB_COMPILER_DESCRIBE_H
+#define RADDLE_LIB_COMPILER_DESCRIBE_H
+
+#include "raddle/Compiler/Report.h"
+#include "raddle/Target/Target.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+
+namespace raddle {
+
+/// The line of the user's source that `loc` comes from, or 0.
+unsigned getLine(mlir::Location loc);
+
+/// Adds the loops of a scheduled kernel.
+void describeLoops(mlir::func::FuncOp kernel, const Target &target, Report &report);
+
+/// Adds the roles and rings of a specialized kernel, and the choices made for it.
+void describeRoles(mlir::func::FuncOp kernel, const Target &target, Report &report);
+
+} // namespace raddle
+
+#endif // RADDLE_LIB_COMPILER_DESCRIBE_H

@@ -1,0 +1,81 @@
+// The order of the passes.
+
+#include "raddle/Compiler/Pipelines.h"
+
+#include "raddle/Conversion/TileGPUToNVVM/Passes.h"
+#include "raddle/Dialect/Aref/Transforms/Passes.h"
+#include "raddle/Dialect/Tile/Transforms/Passes.h"
+#include "raddle/Dialect/TileGPU/Transforms/Passes.h"
+
+#include "mlir/Dialect/LLVMIR/Transforms/Passes.h"
+#include "mlir/Transforms/Passes.h"
+
+#include <array>
+
+using namespace mlir;
+using namespace raddle;
+
+void raddle::addSplitPasses(OpPassManager &passes) {
+  OpPassManager &kernel = passes.nest<func::FuncOp>();
+  kernel.addPass(tile::createTileSimplifyPass());
+  kernel.addPass(tilegpu::createTileGPUMapGridPass());
+  kernel.addPass(tilegpu::createTileGPUSplitPass());
+  kernel.addPass(tile::createTileNarrowLoopsPass());
+}
+
+void raddle::addSchedulePasses(OpPassManager &passes) {
+  passes.addNestedPass<func::FuncOp>(aref::createArefSchedulePass());
+}
+
+void raddle::addSpecializePasses(OpPassManager &passes) {
+  passes.addNestedPass<func::FuncOp>(aref::createArefSpecializePass());
+}
+
+void raddle::addPipelinePasses(OpPassManager &passes) {
+  OpPassManager &kernel = passes.nest<func::FuncOp>();
+  kernel.addPass(aref::createArefSizeRingsPass());
+  kernel.addPass(aref::createArefPipelinePass());
+  kernel.addPass(tilegpu::createTileGPUCountWaitsPass());
+  kernel.addPass(tilegpu::createTileGPUOrderMemoryPass());
+}
+
+void raddle::addMemoryPasses(OpPassManager &passes) {
+  OpPassManager &kernel = passes.nest<func::FuncOp>();
+  kernel.addPass(aref::createArefLowerPass());
+  kernel.addPass(tilegpu::createTileGPUAllocatePass());
+}
+
+void raddle::addCodePasses(OpPassManager &passes) {
+  passes.addPass(nvvm::createConvertTileGPUToNVVMPass());
+  passes.addPass(createCSEPass());
+  // Line directives let the emulator and profilers name the user's line, and change no code.
+  passes.addPass(LLVM::createDIScopeForLLVMFuncOpPass({LLVM::DIEmissionKind::DebugDirectivesOnly}));
+}
+
+namespace {
+struct Options : PassPipelineOptions<Options> {
+  Option<std::string> target{*this, "target", llvm::cl::desc("The chip to compile for"),
+                             llvm::cl::init("sm_90a")};
+  Option<bool> general{*this, "general", llvm::cl::desc("Assume nothing about the arrays")};
+};
+} // namespace
+
+void raddle::registerPipelines() {
+  static constexpr std::array kStretches = {addSplitPasses,    addSchedulePasses, addSpecializePasses,
+                                            addPipelinePasses, addMemoryPasses,   addCodePasses};
+  auto add = [](StringRef name, StringRef description, void (*last)(OpPassManager &)) {
+    PassPipelineRegistration<Options>(
+        name, description, [last](OpPassManager &passes, const Options &options) {
+          passes.addNestedPass<func::FuncOp>(
+              tilegpu::createTileGPUConfigurePass({options.target, options.general}));
+          for (auto *stretch : kStretches) {
+            stretch(passes);
+            if (stretch == last)
+              break;
+          }
+        });
+  };
+  add("raddle-to-tilegpu", "Compile tile IR as far as layouts", addSplitPasses);
+  add("raddle-to-aref", "Compile tile IR as far as pipelined roles", addPipelinePasses);
+  add("raddle-to-nvvm", "Compile tile IR to the LLVM and NVVM dialects", addCodePasses);
+}

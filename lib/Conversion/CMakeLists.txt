@@ -1,0 +1,20 @@
+raddle_add_library(RaddleTileGPUToLLVM MLIR
+  SOURCES
+    TileGPUToLLVM/Emitter.cpp
+    TileGPUToLLVM/GlobalMemory.cpp
+    TileGPUToLLVM/Lowering.cpp
+    TileGPUToLLVM/Math.cpp
+    TileGPUToLLVM/Preconditions.cpp
+    TileGPUToLLVM/Registers.cpp
+    TileGPUToLLVM/SharedMemory.cpp
+  LINK RaddleTransforms)
+
+raddle_add_library(RaddleTileGPUToNVVM MLIR
+  SOURCES
+    TileGPUToNVVM/Accesses.cpp
+    TileGPUToNVVM/Barriers.cpp
+    TileGPUToNVVM/Ptx.cpp
+    TileGPUToNVVM/TileGPUToNVVM.cpp
+    TileGPUToNVVM/Tma.cpp
+    TileGPUToNVVM/Wgmma.cpp
+  LINK RaddleTileGPUToLLVM)

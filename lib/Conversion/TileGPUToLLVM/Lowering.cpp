@@ -1,0 +1,200 @@
+// Drives the lowering: tiles to scalars, roles to branches, and all of it to the LLVM dialect.
+
+#include "Parts.h"
+
+#include "raddle/Dialect/Aref/IR/Aref.h"
+
+#include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
+#include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
+#include "mlir/Conversion/FuncToLLVM/ConvertFuncToLLVM.h"
+#include "mlir/Conversion/LLVMCommon/TypeConverter.h"
+#include "mlir/Conversion/MathToLLVM/MathToLLVM.h"
+#include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/SCF/Transforms/Patterns.h"
+
+using namespace mlir;
+using namespace raddle;
+using namespace raddle::tilegpu;
+
+static void lowerType(Type type, SmallVectorImpl<Type> &lowered) {
+  Builder builder(type.getContext());
+  if (auto future = dyn_cast<FutureType>(type))
+    type = future.getValue();
+  if (hasLayout(type)) {
+    Type element = lowerElement(cast<ShapedType>(type).getElementType());
+    int64_t count = getLayout(type).count(Hardware::Register);
+    if (isPacked(element, count))
+      lowered.append(count / 2, VectorType::get(2, element));
+    else
+      lowered.append(count, element);
+  } else if (auto array = dyn_cast<MemRefType>(type)) {
+    lowered.push_back(LLVM::LLVMPointerType::get(type.getContext(), kGlobalSpace));
+    lowered.append(2 * array.getRank(), builder.getI64Type());
+  } else {
+    lowered.push_back(isa<SharedType, MemoryType>(type) ? builder.getI32Type() : lowerElement(type));
+  }
+}
+
+namespace {
+class LoweringPattern : public ConversionPattern {
+public:
+  LoweringPattern(const TypeConverter &types, MLIRContext *context, StringRef opName,
+                  Lowerings::Function lower, const KernelState &kernel)
+      : ConversionPattern(types, opName, /*benefit=*/1, context), lower(std::move(lower)),
+        kernel(kernel) {}
+
+  LogicalResult matchAndRewrite(Operation *op, ArrayRef<ValueRange> operands,
+                                ConversionPatternRewriter &rewriter) const override {
+    Emitter emitter(kernel, op, rewriter);
+    Results flat = lower(op, operands, emitter);
+    SmallVector<SmallVector<Value>> results;
+    ArrayRef<Value> rest = flat;
+    for (Type type : op->getResultTypes()) {
+      SmallVector<Type> lowered;
+      lowerType(type, lowered);
+      results.emplace_back(rest.take_front(lowered.size()));
+      rest = rest.drop_front(lowered.size());
+    }
+    rewriter.replaceOpWithMultiple(op, std::move(results));
+    return success();
+  }
+
+private:
+  Lowerings::Function lower;
+  const KernelState &kernel;
+};
+} // namespace
+
+/// Adds the tensor maps to the parameters, and computes at the entry what all ops share.
+static void prepare(func::FuncOp kernel, KernelState &state) {
+  auto pointer = LLVM::LLVMPointerType::get(kernel.getContext());
+  SmallVector<TensorMap> maps = collectTensorMaps(state.target, kernel);
+  unsigned first = kernel.getNumArguments();
+  for (unsigned index : llvm::seq<unsigned>(first, first + maps.size())) {
+    (void)kernel.insertArgument(index, pointer, /*argAttrs=*/{}, kernel.getLoc());
+    state.vendor.declareTensorMap(kernel, index);
+  }
+  Emitter e(state, kernel, OpBuilder::atBlockBegin(&kernel.front()));
+  // The conversion replaces the parameters, but not an op that takes one.
+  auto addresses = llvm::map_to_vector(kernel.getArguments().drop_front(first), [&](Value map) {
+    return state.vendor.openTensorMap(e, map);
+  });
+  kernel.walk([&](Operation *op) {
+    if (std::optional<TensorMap> map = getTensorMap(state.target, op))
+      state.tensorMaps[op] = {*map, addresses[llvm::find(maps, *map) - maps.begin()]};
+  });
+
+  OpBuilder outside(kernel);
+  auto shared = LLVM::GlobalOp::create(
+      outside, kernel.getLoc(), LLVM::LLVMArrayType::get(e.getI8Type(), 0), /*isConstant=*/false,
+      LLVM::Linkage::External, (kernel.getName() + "_shared").str(), /*value=*/Attribute(),
+      kBankLineBytes * kSwizzleLines, kSharedSpace);
+  state.sharedBase = LLVM::AddressOfOp::create(e, shared);
+  Int thread = e(state.vendor.getThreadIndex(e));
+  state.lane = thread % state.target.lanes;
+  // Only through a shuffle does the assembler see that all lanes agree, and use scalar registers.
+  state.warp = state.vendor.shuffle(e, thread / state.target.lanes, e.i32(0));
+}
+
+static Results lowerGroupIndex(GroupIndexOp, Operands<GroupIndexOp>, Emitter &e) {
+  return {e(e.kernel.warp) / e.target.warpsPerGroup};
+}
+
+static LogicalResult lowerTiles(func::FuncOp kernel, const KernelState &state) {
+  MLIRContext *context = kernel.getContext();
+  TypeConverter types;
+  types.addConversion([](Type type, SmallVectorImpl<Type> &lowered) {
+    lowerType(type, lowered);
+    return std::optional(success());
+  });
+
+  Lowerings lowerings;
+  for (StringRef dialect : {"arith", "math"})
+    for (RegisteredOperationName name : context->getRegisteredOperationsByDialect(dialect))
+      lowerings.add(name.getStringRef(), lowerElementwise);
+  lowerings.add(lowerGroupIndex);
+  addRegisterLowerings(lowerings);
+  addGlobalMemoryLowerings(lowerings);
+  addSharedMemoryLowerings(lowerings);
+  state.vendor.addLowerings(lowerings);
+
+  RewritePatternSet patterns(context);
+  for (const auto &[name, lower] : lowerings.getFunctions())
+    patterns.add<LoweringPattern>(types, context, name, lower, state);
+  populateFunctionOpInterfaceTypeConversionPattern<func::FuncOp>(patterns, types);
+
+  ConversionTarget target(*context);
+  target.markUnknownOpDynamicallyLegal([&](Operation *op) {
+    return types.isLegal(op) && !isa<tile::TileDialect, TileGPUDialect>(op->getDialect());
+  });
+  target.addLegalOp<LeaderOp>();
+  target.addDynamicallyLegalOp<func::FuncOp>(
+      [&](func::FuncOp op) { return types.isSignatureLegal(op.getFunctionType()); });
+  scf::populateSCFStructuralTypeConversions(types, patterns);
+  return applyFullConversion(kernel, target, std::move(patterns));
+}
+
+static void moveBody(Region &from, Emitter &e) {
+  e.getBlock()->getOperations().splice(e.getInsertionPoint(), from.front().getOperations());
+}
+
+static void lowerRoles(func::FuncOp kernel, const KernelState &state) {
+  kernel.walk([&](LeaderOp leader) {
+    Emitter e(state, leader, OpBuilder(leader));
+    e.when(e.getWarp().equals(0), [&] {
+      e.when(state.vendor.elect(e), [&] { moveBody(leader.getRegion(), e); });
+      state.vendor.syncWarp(e);
+    });
+    leader.erase();
+  });
+
+  aref::ParallelOp parallel = *kernel.getOps<aref::ParallelOp>().begin();
+  Emitter e(state, parallel, OpBuilder(parallel));
+  int64_t entry = state.target.getEntryRegisters(parallel.getTotalGroups());
+  for (Region &body : parallel.getBodies()) {
+    unsigned role = body.getRegionNumber();
+    scf::IfOp branch;
+    if (role + 1 < parallel.getNumRegions()) {
+      int64_t end = parallel.getGroupsBefore(role + 1) * state.target.warpsPerGroup;
+      branch = scf::IfOp::create(e, e(state.warp).below(end), /*withElseRegion=*/true);
+      e.setInsertionPoint(branch.thenYield());
+    }
+    state.vendor.setRegisters(e, entry, parallel.getRole(role).getRegisters().value_or(entry));
+    moveBody(body, e);
+    if (branch)
+      e.setInsertionPoint(branch.elseYield());
+  }
+  parallel.erase();
+}
+
+static LogicalResult lowerScalars(func::FuncOp kernel) {
+  MLIRContext *context = kernel.getContext();
+  LLVMTypeConverter types(context);
+  RewritePatternSet patterns(context);
+  populateSCFToControlFlowConversionPatterns(patterns);
+  arith::populateArithToLLVMConversionPatterns(types, patterns);
+  populateMathToLLVMConversionPatterns(types, patterns);
+  cf::populateControlFlowToLLVMConversionPatterns(types, patterns);
+  populateFuncToLLVMConversionPatterns(types, patterns);
+
+  ConversionTarget target(*context);
+  target.markUnknownOpDynamicallyLegal([](Operation *op) {
+    return !isa<arith::ArithDialect, cf::ControlFlowDialect, func::FuncDialect, math::MathDialect,
+                scf::SCFDialect>(op->getDialect());
+  });
+  return applyFullConversion(kernel, target, std::move(patterns));
+}
+
+LogicalResult raddle::lowerToLLVM(func::FuncOp kernel, const Target &target, const Vendor &vendor) {
+  KernelState state{target, vendor};
+  prepare(kernel, state);
+  if (failed(lowerTiles(kernel, state)))
+    return failure();
+  lowerRoles(kernel, state);
+  expandMath(kernel, vendor);
+  return lowerScalars(kernel);
+}

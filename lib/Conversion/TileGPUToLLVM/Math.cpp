@@ -1,0 +1,71 @@
+// Expands the math ops for which a chip has no instruction.
+
+#include "Parts.h"
+
+#include "mlir/Dialect/Arith/Transforms/Passes.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Math/Transforms/Passes.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "mlir/Transforms/WalkPatternRewriteDriver.h"
+
+#include <numbers>
+
+using namespace mlir;
+using namespace raddle;
+
+/// Upstream has a polynomial for these that is accurate over all of f32.
+static bool hasPolynomial(StringRef name) {
+  name.consume_front("math.");
+  return llvm::is_contained<StringRef>({"erf", "log", "log1p", "log2", "tanh"}, name);
+}
+
+bool raddle::isSupportedMath(Operation *op) {
+  using namespace math;
+  if (isa<AbsFOp, AbsIOp, CeilOp, CopySignOp, CountLeadingZerosOp, CountTrailingZerosOp, CtPopOp,
+          FloorOp, FmaOp, IsFiniteOp, IsNaNOp, RoundEvenOp, RoundOp, RsqrtOp, SqrtOp, TruncOp>(op))
+    return true;
+  return (isa<ExpOp, Exp2Op>(op) || hasPolynomial(op->getName().getStringRef())) &&
+         !getElementTypeOrSelf(op->getOperand(0)).isF64();
+}
+
+/// Computes an op on 16-bit floats in f32.
+static void widen(Operation *op) {
+  auto isNarrow = [](Value value) { return isa<Float16Type, BFloat16Type>(value.getType()); };
+  ImplicitLocOpBuilder builder(op->getLoc(), op);
+  for (OpOperand &operand : op->getOpOperands())
+    if (isNarrow(operand.get()))
+      operand.set(arith::ExtFOp::create(builder, builder.getF32Type(), operand.get()));
+  if (Value result = op->getResult(0); isNarrow(result)) {
+    Type narrow = result.getType();
+    result.setType(builder.getF32Type());
+    builder.setInsertionPointAfter(op);
+    auto rounded = arith::TruncFOp::create(builder, narrow, result);
+    result.replaceAllUsesExcept(rounded, rounded);
+  }
+}
+
+void raddle::expandMath(Operation *kernel, const Vendor &vendor) {
+  kernel->walk([&](Operation *op) {
+    if (!isa<math::MathDialect>(op->getDialect()))
+      return;
+    widen(op);
+    if (!isa<math::ExpOp, math::Exp2Op>(op))
+      return;
+    ImplicitLocOpBuilder builder(op->getLoc(), op);
+    Value power = op->getOperand(0);
+    if (isa<math::ExpOp>(op))
+      power = arith::MulFOp::create(
+          builder, power,
+          arith::ConstantOp::create(builder, builder.getF32FloatAttr(std::numbers::log2e_v<float>)));
+    op->replaceAllUsesWith(ValueRange(vendor.exp2(builder, power)));
+    op->erase();
+  });
+
+  RewritePatternSet patterns(kernel->getContext());
+  populateMathPolynomialApproximationPatterns(patterns, hasPolynomial);
+  arith::populateCeilFloorDivExpandOpsPatterns(patterns);
+  // The polynomial of log1p calls log, which the second walk finds.
+  FrozenRewritePatternSet frozen(std::move(patterns));
+  walkAndApplyPatterns(kernel, frozen);
+  walkAndApplyPatterns(kernel, frozen);
+}

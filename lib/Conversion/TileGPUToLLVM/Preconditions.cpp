@@ -1,0 +1,135 @@
+// What the lowering assumes. The passes before it make all of this true; hand-written IR may not.
+
+#include "Parts.h"
+
+
+#include "raddle/Dialect/Aref/Transforms/Schedule.h"
+#include "raddle/Dialect/TileGPU/Transforms/Passes.h"
+
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace raddle;
+using namespace raddle::tilegpu;
+
+static LogicalResult requireLayout(Operation *op, Value tile, const RegisterLayout &expected) {
+  if (getLayout(tile.getType()) == expected)
+    return success();
+  return op->emitOpError("needs the layout ")
+         << RegistersAttr::get(op->getContext(), expected) << " for " << tile.getType();
+}
+
+static LogicalResult checkMma(MmaOp op, int64_t groups, const Target &target) {
+  RankedTensorType acc = op.getAccumulatorType();
+  MatrixTiling tiling = MatrixTiling::get(target, acc.getShape(), groups);
+  if (getLayout(acc) != tiling.getAccumulatorLayout())
+    return op.emitOpError("needs the accumulator layout ")
+           << RegistersAttr::get(op.getContext(), tiling.getAccumulatorLayout());
+  int64_t step = getInstructionK(target, op.getB());
+  int64_t k = llvm::divideCeilSigned(op.getK(), step) * step;
+
+  auto check = [&](Value operand, int kAxis, int64_t length, int64_t granule) -> LogicalResult {
+    SharedLayout layout = cast<SharedType>(operand.getType()).getLayout();
+    bool wholeLines = layout.getSwizzleBytes() || layout.getLineBytes() == kChunkBytes;
+    if (wholeLines && layout.extents[kAxis] >= k && layout.extents[1 - kAxis] >= length &&
+        layout.extents[1 - layout.innerAxis] % kSwizzleLines == 0 &&
+        (layout.innerAxis == kAxis || granule % layout.width == 0))
+      return success();
+    return op.emitOpError("cannot read an operand of type ") << operand.getType();
+  };
+  if (failed(check(op.getB(), op.getTransposeB(), tiling.getPaddedN(), tiling.n)))
+    return failure();
+  if (isa<SharedType>(op.getA().getType()))
+    return check(op.getA(), !op.getTransposeA(), tiling.getPaddedM(), target.matrix.m);
+  if (k != op.getK())
+    return op.emitOpError("can take A from registers only if K is a multiple of ") << step;
+  return requireLayout(op, op.getA(), tiling.getOperandLayout(k));
+}
+
+static LogicalResult checkDirectAccess(tile::AccessOpInterface op) {
+  int64_t width = getVectorWidth(op);
+  ShapedType type = op.getTileType();
+  std::optional<int> axis = getContiguousAxis(op);
+  if (width == 1 ||
+      (axis && tile::isAligned(op.getArray().getType()) &&
+       kChunkBytes / tile::getElementBytes(type.getElementType()) % width == 0 &&
+       getLayout(type).getThreadRun(*axis) % width == 0 && type.getDimSize(*axis) % width == 0))
+    return success();
+  return op.emitOpError("cannot move ") << width << " elements at a time";
+}
+
+static LogicalResult checkBufferedStore(BufferedStoreOp op) {
+  RankedTensorType type = op.getValue().getType();
+  auto buffer = op.getBuffer().getDefiningOp<AllocOp>();
+  int64_t bytes = getLayout(type).count(Hardware::Warp) * kStoreBoxesPerWarp * kStoreBoxBytes;
+  SharedLayout box = *getStoreBox(type, getInnerAxis(op));
+  if (!buffer || std::cmp_less(buffer.getBytes(), bytes) ||
+      std::cmp_less(buffer.getAlignment(), box.getAlignment()))
+    return op.emitOpError("needs a tilegpu.alloc of ")
+           << bytes << " bytes, aligned to " << box.getAlignment();
+  if (op.getPath() == CopyPath::Engine &&
+      (type.getDimSize(0) % box.extents[0] || type.getDimSize(1) % box.extents[1]))
+    return op.emitOpError("needs, for the engine, a tile of whole boxes");
+  return success();
+}
+
+static LogicalResult checkOp(Operation *op, const Target &target) {
+  if (isa<math::MathDialect>(op->getDialect()) && !isSupportedMath(op))
+    return op->emitOpError("is not available on ")
+           << getElementTypeOrSelf(op->getOperand(0))
+           << "; there are exp, exp2, log, log2, log1p, tanh and erf up to f32, and the exact ops";
+  if (auto narrow = dyn_cast<arith::TruncFOp>(op); narrow && narrow.getRoundingmode())
+    return op->emitOpError("cannot have a rounding mode; it rounds to nearest even");
+  if (isa<arith::ScalingExtFOp, arith::ScalingTruncFOp, arith::RemFOp>(op))
+    return op->emitOpError("is not available in a kernel");
+  if (isa<tile::GridOp, tile::DotOp, FetchOp, StageOp>(op) ||
+      (isa<aref::ArefDialect>(op->getDialect()) && !isa<aref::ParallelOp>(op)))
+    return op->emitOpError("must be lowered by an earlier pass");
+
+  std::optional<unsigned> role = aref::getEnclosingRole(op);
+  int64_t groups = role ? op->getParentOfType<aref::ParallelOp>().getRole(*role).getGroups() : 0;
+  auto sync = dyn_cast<SyncOp>(op);
+  if (!role && (isa<tile::AccessOpInterface, LeaderOp>(op) || (sync && sync.getScope() == Scope::Role)))
+    return op->emitOpError("must be in a role");
+  for (Type type : llvm::concat<Type>(op->getOperandTypes(), op->getResultTypes())) {
+    // A constant may have been hoisted out of its role.
+    if (!isa<TensorType>(type) || (hasLayout(type) && isa<arith::ConstantOp>(op)))
+      continue;
+    if (!hasLayout(type) || getLayout(type).count(Hardware::Lane) != target.lanes ||
+        getLayout(type).count(Hardware::Warp) != groups * target.warpsPerGroup)
+      return op->emitOpError("needs tiles whose layouts cover exactly the threads of its role");
+  }
+
+  return TypeSwitch<Operation *, LogicalResult>(op)
+      .Case<tile::BroadcastOp, tile::TransposeOp>([&](auto shape) {
+        if (!hasLayout(shape.getSource().getType()))
+          return success();
+        return requireLayout(op, shape.getSource(), getOperandLayout(op, getLayout(shape.getType())));
+      })
+      .Case([&](tile::ReduceOp reduce) -> LogicalResult {
+        const RegisterLayout &source = getLayout(reduce.getSource().getType());
+        auto axis = static_cast<int>(reduce.getAxis());
+        if (source.count(Hardware::Warp, axis) > 1)
+          return reduce.emitOpError("cannot reduce across warps; use tilegpu.partial_reduce first");
+        return requireLayout(op, reduce, source.drop(axis));
+      })
+      .Case([&](MmaOp mma) { return checkMma(mma, groups, target); })
+      .Case<tile::LoadOp, tile::StoreOp>(checkDirectAccess)
+      .Case(checkBufferedStore)
+      .Case([](AllocOp alloc) -> LogicalResult {
+        return alloc.getOffset() ? success() : alloc.emitOpError("needs an offset");
+      })
+      .Default([](Operation *) { return success(); });
+}
+
+LogicalResult raddle::checkLowerable(func::FuncOp kernel, const Target &target) {
+  if (failed(checkKernel(kernel)))
+    return failure();
+  if (!llvm::hasSingleElement(kernel.getOps<aref::ParallelOp>()))
+    return kernel.emitError("lowering needs one aref.parallel in the kernel");
+  WalkResult result = kernel.getBody().walk<WalkOrder::PreOrder>(
+      [&](Operation *op) -> WalkResult { return checkOp(op, target); });
+  return result.wasInterrupted() ? failure() : aref::checkRegisters(kernel, target);
+}

@@ -1,0 +1,160 @@
+// Lowers the moves between registers and shared memory.
+
+#include "Parts.h"
+
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+#include <map>
+#include <numeric>
+
+using namespace mlir;
+using namespace raddle;
+using namespace raddle::tilegpu;
+
+/// The loads that a thread has in flight while it copies.
+static constexpr int64_t kSweepBatch = 4;
+
+SmallVector<SmallVector<int64_t>> raddle::getRuns(const RegisterLayout &layout, int axis,
+                                                  int64_t width) {
+  SmallVector<SmallVector<int64_t>> runs;
+  for (int64_t reg : llvm::seq(layout.count(Hardware::Register))) {
+    Coordinate at = layout.coordinateOf({reg});
+    if (width > 1 && at[axis] % width)
+      continue;
+    runs.push_back({reg});
+    for (int64_t next = 1; next < width; ++next) {
+      ++at[axis];
+      runs.back().push_back(layout.positionOf(at).reg);
+    }
+  }
+  return runs;
+}
+
+/// The elements that one access can move, if `length` along the inner axis must not be straddled.
+static int64_t getWidth(const RegisterLayout &registers, const SharedLayout &shared,
+                        int64_t length) {
+  if (shared.getRank() == 0)
+    return 1;
+  return std::gcd(std::gcd(registers.getThreadRun(shared.innerAxis), length),
+                  std::gcd(shared.width, kChunkBytes / shared.elementBytes));
+}
+
+void raddle::writeShared(Emitter &e, const SharedWrite &write, int64_t maxWidth,
+                         function_ref<Int(const Point &)> mask) {
+  if (!mask && e.vendor.writeMatrices(e, write))
+    return;
+  std::map<Coordinate, Value> values(write.registers.begin(), write.registers.end());
+  Point origin = write.origin + e.getPoint(write.from, Hardware::Lane);
+  int inner = write.to.innerAxis;
+  int64_t width = getWidth(write.from, write.to, maxWidth);
+  for (const auto &[first, value] : write.registers) {
+    if (width > 1 && first[inner] % width)
+      continue;
+    SmallVector<Value> run = {value};
+    for (Coordinate at = first; std::cmp_less(run.size(), width);) {
+      ++at[inner];
+      run.push_back(values.at(at));
+    }
+    Point point = origin + first;
+    e.vendor.store(e, e.getSharedPointer(write.tile, write.to, point),
+                   mask ? mask(point) : e.getTrue(), e.toVector(run));
+  }
+}
+
+void raddle::sweepShared(Emitter &e, const SharedLayout &layout, Int thread, int64_t threads,
+                         function_ref<Value(const Point &, Int)> read,
+                         function_ref<void(const Point &, Int, Value)> write) {
+  int64_t total = llvm::product_of(layout.extents);
+  int64_t batch = std::min(kSweepBatch, llvm::divideCeilSigned(total, threads));
+  auto loop = scf::ForOp::create(e, e.i32(0), e.i32(total), e.i32(batch * threads));
+  OpBuilder::InsertionGuard guard(e);
+  e.setInsertionPointToStart(loop.getBody());
+
+  SmallVector<std::tuple<Point, Int, Value>> visits;
+  for (int64_t part : llvm::seq(batch)) {
+    Int index = e(loop.getInductionVar()) + thread + part * threads;
+    Int exists = total % (batch * threads) ? index.below(total) : e.getTrue();
+    Point point(layout.getRank(), index);
+    auto peel = [&](int axis) {
+      point[axis] = index % layout.extents[axis];
+      index = index / layout.extents[axis];
+    };
+    if (layout.getRank())
+      peel(layout.innerAxis);
+    for (int axis = layout.getRank() - 1; axis >= 0; --axis)
+      if (axis != layout.innerAxis)
+        peel(axis);
+    visits.emplace_back(point, exists, read(point, exists));
+  }
+  for (auto &[point, exists, value] : visits)
+    write(point, exists, value);
+}
+
+static int64_t getInnerLength(SharedType tile) {
+  return tile.getShape().empty() ? 1 : tile.getShape()[tile.getInner()];
+}
+
+static void lowerWrite(WriteOp op, Operands<WriteOp> in, Emitter &e) {
+  SharedType type = op.getDestination().getType();
+  const RegisterLayout &from = getLayout(op.getSource().getType());
+  SharedLayout to = type.getLayout();
+  SharedWrite write{from, to, in.getDestination()[0], e.getPoint(from, Hardware::Warp), {}};
+  for (auto [reg, value] : llvm::enumerate(e.unpack(in.getSource())))
+    write.registers.emplace_back(from.coordinateOf({static_cast<int64_t>(reg)}), value);
+
+  int64_t held = from.count(Hardware::Register) * e.getRoleThreads();
+  if (held == llvm::product_of(type.getShape()))
+    writeShared(e, write, getInnerLength(type));
+  else
+    writeShared(e, write, getInnerLength(type), [&, owner = e.isOwner(from)](const Point &point) {
+      return e.isInside(from, type.getShape(), point) & owner;
+    });
+
+  if (!type.isPadded())
+    return;
+  sweepShared(
+      e, to, e.getThread(), e.getRoleThreads(),
+      [&](const Point &, Int) { return e.toVector(e.getZero(lowerElement(type.getElementType()))); },
+      [&](const Point &point, Int exists, Value zero) {
+        Int inside = e.getTrue();
+        for (auto [index, extent] : llvm::zip(point, type.getShape()))
+          inside = index.below(extent) & inside;
+        e.vendor.store(e, e.getSharedPointer(write.tile, to, point),
+                       (inside ^ e.getTrue()) & exists, zero);
+      });
+}
+
+static Results lowerRead(ReadOp op, Operands<ReadOp> in, Emitter &e) {
+  SharedType type = op.getSource().getType();
+  SharedLayout from = type.getLayout();
+  const RegisterLayout &to = getLayout(op.getType());
+  Type element = lowerElement(type.getElementType());
+  int64_t width = getWidth(to, from, getInnerLength(type));
+  Value zeros = e.toVector(SmallVector<Value>(width, e.getZero(element)));
+  Point origin = e.getOrigin(to);
+
+  Results results(to.count(Hardware::Register));
+  for (ArrayRef<int64_t> run : getRuns(to, from.innerAxis, width)) {
+    Point point = origin + to.coordinateOf({run.front()});
+    Value vector = e.vendor.load(e, e.getSharedPointer(in.getSource()[0], from, point),
+                                 e.isInside(to, type.getShape(), point), zeros, /*constant=*/false);
+    for (auto [reg, value] : llvm::zip(run, e.fromVector(vector, element)))
+      results[reg] = value;
+  }
+  return e.pack(results);
+}
+
+static Results lowerAlloc(AllocOp op, Operands<AllocOp>, Emitter &e) {
+  return {e.i32(op.getOffsetAttr().getInt())};
+}
+
+static Results lowerView(ViewOp op, Operands<ViewOp> in, Emitter &e) {
+  return {e(in.getMemory()[0]) + in.getOffset()[0]};
+}
+
+void raddle::addSharedMemoryLowerings(Lowerings &lowerings) {
+  lowerings.add(lowerWrite);
+  lowerings.add(lowerRead);
+  lowerings.add(lowerAlloc);
+  lowerings.add(lowerView);
+}

@@ -1,0 +1,82 @@
+// Masked loads and stores, and stmatrix.
+
+#include "Nvidia.h"
+#include "Ptx.h"
+
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+
+using namespace mlir;
+using namespace raddle;
+using namespace raddle::nvvm;
+using llvm::formatv;
+
+static int64_t getBits(Value vector) {
+  auto type = cast<VectorType>(vector.getType());
+  return type.getNumElements() * type.getElementTypeBitWidth();
+}
+
+/// The state space and the type of an access, such as "global.v4.b32".
+static std::string getSuffix(Value pointer, int64_t bits, bool constant) {
+  bool shared = cast<LLVM::LLVMPointerType>(pointer.getType()).getAddressSpace() == kSharedSpace;
+  std::string space = shared ? "shared" : "global";
+  return formatv("{0}{1}{2}.b{3}", space, constant ? ".nc" : "",
+                 bits > 32 ? formatv(".v{0}", bits / 32).str() : "", std::min<int64_t>(bits, 32));
+}
+
+/// The registers that hold `vector`. PTX has none of one byte.
+static SmallVector<Value> toRegisters(Emitter &e, Value vector) {
+  int64_t bits = getBits(vector);
+  if (bits < 32)
+    return {e(e.bitcast(vector, e.getIntegerType(bits))).to(e.getI16Type())};
+  return e.fromVector(e.bitcast(vector, VectorType::get(bits / 32, e.getI32Type())), e.getI32Type());
+}
+
+Value Nvidia::load(Emitter &e, Value pointer, Value mask, Value otherwise, bool constant) const {
+  int64_t bits = getBits(otherwise);
+  Ptx ptx(e);
+  std::string registers = ptx.inOut(toRegisters(e, otherwise)), guard = ptx.guard(mask);
+  std::string text = formatv("{0}ld.{1} {2}, [{3}];", guard, getSuffix(pointer, bits, constant),
+                             registers, ptx.in(pointer));
+  Results words = constant ? ptx.emitPure(text) : ptx.emit(text);
+  Value all = bits < 32 ? Value(e(words[0]).to(e.getIntegerType(bits))) : e.toVector(words);
+  return e.bitcast(all, otherwise.getType());
+}
+
+void Nvidia::store(Emitter &e, Value pointer, Value mask, Value vector) const {
+  Ptx ptx(e);
+  std::string guard = ptx.guard(mask), address = ptx.in(pointer);
+  ptx.emit(formatv("{0}st.{1} [{2}], {3};", guard, getSuffix(pointer, getBits(vector), false),
+                   address, ptx.inList(toRegisters(e, vector))));
+}
+
+bool Nvidia::writeMatrices(Emitter &e, const SharedWrite &write) const {
+  // A pair of registers must be, across the warp, one 8x8 matrix whose rows are whole chunks.
+  constexpr int64_t kRows = 8;
+  ArrayRef<Digit> digits = write.from.getDigits();
+  int axis = write.from.getFastestAxis();
+  std::array<Digit, 3> matrix = {
+      {{Hardware::Register, 2, axis}, {Hardware::Lane, 4, axis}, {Hardware::Lane, kRows, 1 - axis}}};
+  if (write.to.getRank() != 2 || write.to.elementBytes != 2 || write.to.width % kRows ||
+      digits.take_front(matrix.size()) != ArrayRef(matrix))
+    return false;
+
+  Int which = e.getLane() / kRows;
+  for (ArrayRef rest = write.registers; !rest.empty();) {
+    size_t count = llvm::bit_floor(std::min<size_t>(rest.size() / 2, 4));
+    const Coordinate &first = rest.front().first;
+    // Distances from the first matrix are mostly the same for all instructions.
+    Point distance(2, e.i32(0));
+    SmallVector<Value> words;
+    for (int64_t index = 0; std::cmp_less(index, count); ++index, rest = rest.drop_front(2)) {
+      words.push_back(e.bitcast(e.toVector({rest[0].second, rest[1].second}), e.getI32Type()));
+      for (int along : {0, 1})
+        distance[along] =
+            which.equals(index).select(e.i32(rest[0].first[along] - first[along]), distance[along]);
+    }
+    int outer = 1 - write.to.innerAxis;
+    distance[outer] = distance[outer] + e.getLane() % kRows;
+    storeMatrices(e, e.getSharedPointer(write.tile, write.to, write.origin + distance + first), words,
+                  /*transposed=*/write.to.innerAxis != axis);
+  }
+  return true;
+}

@@ -1,0 +1,77 @@
+// Barriers with phases as mbarriers.
+
+#include "Nvidia.h"
+#include "Ptx.h"
+
+using namespace mlir;
+using namespace raddle;
+using namespace raddle::nvvm;
+using namespace raddle::tilegpu;
+using llvm::formatv;
+
+Value nvvm::getBarrier(Emitter &e, Value barriers, Value index) {
+  return e.getSharedPointer(e(index) * e.target.barrierBytes + barriers);
+}
+
+template <typename Op>
+static Value getBarrier(Operands<Op> in, Emitter &e) {
+  return getBarrier(e, in.getBarriers()[0], in.getIndex()[0]);
+}
+
+static void lowerInit(InitBarriersOp op, Operands<InitBarriersOp> in, Emitter &e) {
+  e.when(e(e.vendor.getThreadIndex(e)).equals(0), [&] {
+    for (int64_t index : llvm::seq(op.getCountAttr().getInt())) {
+      Ptx ptx(e);
+      ptx.emit(formatv("mbarrier.init.shared::cta.b64 [{0}], {1};",
+                       ptx.in(getBarrier(e, in.getBarriers()[0], e.i32(index))), op.getArrivals()));
+    }
+    // The other blocks of the cluster and TMA are the ones that would not see them.
+    Ptx(e).emit("fence.mbarrier_init.release.cluster;");
+    fenceSharedForAsync(e);
+  });
+}
+
+static void lowerAwait(AwaitOp op, Operands<AwaitOp> in, Emitter &e) {
+  Ptx ptx(e);
+  std::string barrier = ptx.in(getBarrier<AwaitOp>(in, e)), parity = ptx.in(in.getParity()[0]);
+  ptx.emit("{\n\t.reg .pred done;\n\tretry:\n\tmbarrier.try_wait.parity.shared::cta.b64 done, [" +
+           barrier + "], " + parity + ";\n\t@!done bra retry;\n\t}");
+}
+
+static void lowerArrive(ArriveOp op, Operands<ArriveOp> in, Emitter &e) {
+  if (op.getFenced())
+    fenceSharedForAsync(e);
+  if (!op.getConverged())
+    e.vendor.syncWarp(e);
+
+  Ptx ptx(e);
+  if (!op.getCluster()) {
+    std::string guard = ptx.guard(e.getLane().equals(0));
+    ptx.emit(formatv("{0}mbarrier.arrive.shared::cta.b64 _, [{1}];", guard,
+                     ptx.in(getBarrier<ArriveOp>(in, e))));
+    return;
+  }
+  // Lane i arrives in block i. Mapping the array and not the barrier keeps that out of loops.
+  int64_t blocks = getClusterSize(op);
+  Ptx map(e);
+  map.out(e.getI32Type());
+  std::string local = map.in(e.getSharedPointer(in.getBarriers()[0]));
+  Value remote = map.emitPure(formatv("mapa.shared::cluster.u32 $0, {0}, {1};", local,
+                                      map.in(e.getLane() % blocks)))[0];
+  std::string guard = ptx.guard(e.getLane().below(blocks));
+  ptx.emit(formatv("{0}mbarrier.arrive.shared::cluster.b64 _, [{1}];", guard,
+                   ptx.in(e(in.getIndex()[0]) * e.target.barrierBytes + remote)));
+}
+
+static void lowerExpect(ExpectOp op, Operands<ExpectOp> in, Emitter &e) {
+  Ptx ptx(e);
+  ptx.emit(formatv("mbarrier.arrive.expect_tx.shared::cta.b64 _, [{0}], {1};",
+                   ptx.in(getBarrier<ExpectOp>(in, e)), op.getBytes()));
+}
+
+void nvvm::addBarrierLowerings(Lowerings &lowerings) {
+  lowerings.add(lowerInit);
+  lowerings.add(lowerAwait);
+  lowerings.add(lowerArrive);
+  lowerings.add(lowerExpect);
+}

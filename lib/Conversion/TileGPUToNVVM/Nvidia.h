@@ -1,0 +1,50 @@
+// The instructions of NVIDIA's chips.
+
+#ifndef RADDLE_LIB_CONVERSION_TILEGPUTONVVM_NVIDIA_H
+#define RADDLE_LIB_CONVERSION_TILEGPUTONVVM_NVIDIA_H
+
+#include "raddle/Conversion/TileGPUToLLVM/Lowering.h"
+
+namespace raddle::nvvm {
+
+class Nvidia : public Vendor {
+public:
+  using Value = mlir::Value;
+
+  void addLowerings(Lowerings &lowerings) const override;
+
+  Value getThreadIndex(Emitter &e) const override;
+  Value shuffle(Emitter &e, Value word, Value lane) const override;
+  void syncWarp(Emitter &e) const override;
+  Value elect(Emitter &e) const override;
+  Value exp2(mlir::ImplicitLocOpBuilder &builder, Value x) const override;
+  void setRegisters(Emitter &e, int64_t entry, int64_t budget) const override;
+
+  Value load(Emitter &e, Value pointer, Value mask, Value otherwise, bool constant) const override;
+  void store(Emitter &e, Value pointer, Value mask, Value vector) const override;
+  bool writeMatrices(Emitter &e, const SharedWrite &write) const override;
+
+  void declareTensorMap(mlir::func::FuncOp kernel, unsigned index) const override;
+  Value openTensorMap(Emitter &e, Value parameter) const override;
+  void fetchTile(Emitter &e, tilegpu::CopyOp op, Value tile, llvm::ArrayRef<Int> indices,
+                 Value barriers, Value index) const override;
+  void storeBox(Emitter &e, mlir::Operation *op, Value box, llvm::ArrayRef<Int> indices,
+                Value mask) const override;
+  void awaitBoxes(Emitter &e, int64_t pending) const override;
+};
+
+void addWgmmaLowerings(Lowerings &lowerings);
+void addBarrierLowerings(Lowerings &lowerings);
+
+mlir::Value getClusterRank(Emitter &e);
+/// The address of barrier `index` of an array of them.
+mlir::Value getBarrier(Emitter &e, mlir::Value barriers, mlir::Value index);
+/// Orders this thread's accesses to shared memory before those of TMA and wgmma.
+void fenceSharedForAsync(Emitter &e);
+/// Stores 8x8 matrices of 16-bit elements, one for each word. Lane `8 i + r` points at row `r` of
+/// matrix `i`.
+void storeMatrices(Emitter &e, mlir::Value pointer, mlir::ValueRange words, bool transposed);
+
+} // namespace raddle::nvvm
+
+#endif // RADDLE_LIB_CONVERSION_TILEGPUTONVVM_NVIDIA_H

@@ -1,0 +1,146 @@
+// Dots as wgmma.
+
+#include "Nvidia.h"
+#include "Ptx.h"
+
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/IR/Matchers.h"
+
+using namespace mlir;
+using namespace raddle;
+using namespace raddle::nvvm;
+using namespace raddle::tilegpu;
+using llvm::formatv;
+
+namespace {
+/// The matrix descriptors of one operand in shared memory.
+class Descriptors {
+public:
+  /// `first` is where this group's part starts along the axis that is not K.
+  Descriptors(Emitter &e, SharedType type, Value tile, int kAxis, Int first);
+
+  /// The descriptor of the instruction that starts `index` further on, and at `k`.
+  Value get(int64_t index, int64_t k) const;
+  bool isKMajor() const { return layout.innerAxis == kAxis; }
+
+private:
+  int64_t getOffset(int64_t index, int64_t k) const {
+    return layout.getUnswizzledOffset(kAxis ? Coordinate{index, k} : Coordinate{k, index});
+  }
+
+  Emitter &e;
+  SharedLayout layout;
+  int kAxis;
+  Value low, high;
+};
+} // namespace
+
+/// A descriptor holds addresses and strides in chunks, in fields of 14 bits.
+static constexpr int64_t kFieldMask = (1 << 14) - 1;
+
+Descriptors::Descriptors(Emitter &e, SharedType type, Value tile, int kAxis, Int first)
+    : e(e), layout(type.getLayout()), kAxis(kAxis) {
+  // The "stride" field steps over eight lines and the "leading" field over a panel, except in an
+  // unswizzled operand that is not K-major, where they change places.
+  int64_t stride = kSwizzleLines * layout.getLineBytes() / kChunkBytes;
+  int64_t panel = layout.extents[1 - layout.innerAxis] * layout.getLineBytes() / kChunkBytes;
+  int64_t leading = panel, swizzle = layout.getSwizzleBytes();
+  if (!swizzle && !isKMajor())
+    std::swap(stride, leading);
+  // The modes are 0 for none, and 1, 2, 3 for 128, 64, 32 bytes.
+  int64_t mode = swizzle ? 1 + llvm::Log2_64(kBankLineBytes / swizzle) : 0;
+  high = e.i32(static_cast<int32_t>(mode << 30 | stride));
+
+  // In a cluster the address also holds the block's rank, above the field.
+  Int base = e(LLVM::PtrToIntOp::create(e, e.getI32Type(), e.kernel.sharedBase));
+  Int skip = isKMajor() ? first * (layout.getLineBytes() / kChunkBytes) : first / layout.width * panel;
+  Value chunks = arith::ShRUIOp::create(e, tile, e.i32(llvm::Log2_64(kChunkBytes)), /*isExact=*/true);
+  low = (base / kChunkBytes & kFieldMask) + (leading << 16) + skip + chunks;
+}
+
+Value Descriptors::get(int64_t index, int64_t k) const {
+  return e.bitcast(e.toVector({e(low) + getOffset(index, k) / kChunkBytes, high}), e.getI64Type());
+}
+
+static SmallVector<Value> toWords(Emitter &e, ValueRange pairs) {
+  return llvm::map_to_vector(pairs, [&](Value pair) { return e.bitcast(pair, e.getI32Type()); });
+}
+
+static Results lowerMma(MmaOp op, Operands<MmaOp> in, Emitter &e) {
+  const MatrixUnit &unit = e.target.matrix;
+  RankedTensorType type = op.getAccumulatorType();
+  int64_t groups = e.getRoleThreads() / e.target.getGroupThreads();
+  MatrixTiling tiling = MatrixTiling::get(e.target, type.getShape(), groups);
+  int64_t stepK = getInstructionK(e.target, op.getB());
+  int64_t stepsK = llvm::divideCeilSigned(op.getK(), stepK);
+  Int group = e.getWarp() / e.target.warpsPerGroup;
+
+  Descriptors b(e, op.getB().getType(), in.getB()[0], op.getTransposeB(),
+                group / tiling.groupsM % tiling.groupsN * (tiling.n * tiling.repeatsN));
+  std::optional<Descriptors> a;
+  SmallVector<Value> words;
+  if (auto shared = dyn_cast<SharedType>(op.getA().getType()))
+    a.emplace(e, shared, in.getA()[0], !op.getTransposeA(), group % tiling.groupsM * unit.m);
+  else
+    words = toWords(e, in.getA());
+
+  // Registers that wgmma reads must be final before the fence, or the assembler serializes it.
+  // Empty assembly keeps LLVM from computing them later.
+  bool fromZero = matchPattern(op.getAcc(), m_PosZeroFloat());
+  Results acc = in.getAcc();
+  if (!fromZero && !isa<FutureType>(op.getAcc().getType())) {
+    Ptx pin(e);
+    pin.inOut(acc);
+    acc = pin.emit("");
+  }
+  if (!words.empty()) {
+    Ptx pin(e);
+    pin.inList(words);
+    pin.emit("");
+  }
+  Ptx(e).emit("wgmma.fence.sync.aligned;");
+
+  StringRef element = op.getB().getType().getElementType().isBF16() ? "bf16" : "f16";
+  int64_t accRegisters = unit.m * tiling.n / e.target.getGroupThreads();
+  int64_t aWords = unit.m * unit.kBytes / 4 / e.target.getGroupThreads();
+  for (int64_t k : llvm::seq(stepsK)) {
+    for (int64_t m : llvm::seq(tiling.repeatsM)) {
+      for (int64_t n : llvm::seq(tiling.repeatsN)) {
+        auto part = MutableArrayRef(acc).slice((m * tiling.repeatsN + n) * accRegisters, accRegisters);
+        bool overwrites = fromZero && k == 0;
+        Ptx ptx(e);
+        std::string d = overwrites ? ptx.out(ValueRange(part).getTypes()) : ptx.inOut(part);
+        std::string x = a ? ptx.in(a->get(m * tiling.groupsM * unit.m, k * stepK))
+                          : ptx.inList(ArrayRef(words).slice((m * stepsK + k) * aWords, aWords));
+        std::string y = ptx.in(b.get(n * tiling.n, k * stepK));
+        std::string transposeA = a ? formatv(" {0},", int{!a->isKMajor()}).str() : "";
+        llvm::copy(ptx.emit(formatv("wgmma.mma_async.sync.aligned.m{0}n{1}k{2}.f32.{3}.{3} "
+                                    "{4}, {5}, {6}, {7}, 1, 1,{8} {9};",
+                                    unit.m, tiling.n, stepK, element, d, x, y, int{!overwrites},
+                                    transposeA, int{!b.isKMajor()})),
+                   part.begin());
+      }
+    }
+  }
+  Ptx(e).emit("wgmma.commit_group.sync.aligned;");
+  return acc;
+}
+
+/// The accumulators pass through the wait, so that no use moves above it, and operands in
+/// registers go into it, so that nothing else gets those registers before it.
+static Results lowerWait(WaitOp op, Operands<WaitOp> in, Emitter &e) {
+  Ptx ptx(e);
+  bool used = !op->use_empty();
+  if (used)
+    ptx.inOut(in.getFuture());
+  for (auto [operand, lowered] : llvm::zip(op.getReading(), in.getReading()))
+    if (hasLayout(operand.getType()) && isa<VectorType>(lowered.front().getType()))
+      ptx.inList(toWords(e, lowered));
+  Results acc = ptx.emit(formatv("wgmma.wait_group.sync.aligned {0};", op.getPending()));
+  return used ? acc : Results(in.getFuture());
+}
+
+void nvvm::addWgmmaLowerings(Lowerings &lowerings) {
+  lowerings.add(lowerMma);
+  lowerings.add(lowerWait);
+}

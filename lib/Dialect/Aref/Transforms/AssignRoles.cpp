@@ -1,0 +1,241 @@
+// Completes the roles of a schedule, and their register budgets.
+
+#include "Partition.h"
+
+#include "raddle/Analysis/ValueFlow.h"
+#include "raddle/Dialect/TileGPU/IR/Geometry.h"
+
+using namespace mlir;
+using namespace raddle;
+using namespace raddle::aref;
+using namespace raddle::tilegpu;
+
+namespace {
+/// The role in whose registers each tile lives. An op's role is the home of its results.
+class Homes {
+public:
+  Homes(func::FuncOp kernel, unsigned fallback);
+
+  /// The role that has `value` in registers, unless every role can make it or read it.
+  std::optional<unsigned> get(Value value);
+  /// The role that needs the value of `use`.
+  std::optional<unsigned> getUser(OpOperand &use) {
+    Value target = getMergeTarget(use);
+    return target ? get(target) : getPlace(use.getOwner()).role;
+  }
+
+private:
+  bool spread(bool backward);
+  std::optional<unsigned> findAmongUsers(ValueRange values);
+
+  SmallVector<Operation *> ops;
+  SmallVector<Value> merges;
+  DenseMap<Value, unsigned> mergeHomes;
+  DenseMap<Value, bool> generated;
+};
+} // namespace
+
+static void setRole(Operation *op, std::optional<unsigned> role) {
+  Place place = getPlace(op);
+  place.role = role;
+  if (!role)
+    place.turn.reset();
+  setPlace(op, place);
+}
+
+/// A loop's result lives where its variable does.
+static Value getVariable(Value value) {
+  auto loop = value.getDefiningOp<scf::ForOp>();
+  return loop ? loop.getRegionIterArg(cast<OpResult>(value).getResultNumber()) : value;
+}
+
+std::optional<unsigned> Homes::get(Value value) {
+  if (!isa<RankedTensorType, FutureType>(value.getType()))
+    return std::nullopt;
+  if (auto found = mergeHomes.find(getVariable(value)); found != mergeHomes.end())
+    return found->second;
+  Operation *op = value.getDefiningOp();
+  return op ? getPlace(op).role : std::nullopt;
+}
+
+std::optional<unsigned> Homes::findAmongUsers(ValueRange values) {
+  for (Value value : values)
+    for (OpOperand &use : value.getUses())
+      if (std::optional<unsigned> role = getUser(use))
+        return role;
+  return std::nullopt;
+}
+
+/// One sweep in which ops and variables take the role of an operand or, if `backward`, of a user.
+bool Homes::spread(bool backward) {
+  auto findAmong = [&](auto &&values) -> std::optional<unsigned> {
+    for (Value value : values)
+      if (std::optional<unsigned> role = get(value))
+        return role;
+    return std::nullopt;
+  };
+  bool changed = false;
+  for (Operation *op : ops) {
+    if (getPlace(op).role)
+      continue;
+    // A future cannot change roles, so it decides: it is a wait's first operand and a dot's last.
+    std::optional<unsigned> role = isa<MmaOp>(op) ? findAmong(llvm::reverse(op->getOperands()))
+                                                  : findAmong(op->getOperands());
+    if (isa<WaitOp>(op))
+      role = get(op->getOperand(0));
+    if (!role && backward)
+      role = findAmongUsers(op->getResults());
+    if (role) {
+      setRole(op, role);
+      changed = true;
+    }
+  }
+  for (Value merge : merges) {
+    if (mergeHomes.contains(merge))
+      continue;
+    std::optional<unsigned> role = get(getMergedValues(merge).front());
+    if (!role && backward)
+      role = findAmongUsers(merge);
+    if (!role && backward)
+      role = findAmong(getMergedValues(merge));
+    if (role) {
+      mergeHomes[merge] = *role;
+      changed = true;
+    }
+  }
+  return changed;
+}
+
+Homes::Homes(func::FuncOp kernel, unsigned fallback) {
+  kernel.getBody().walk([&](Operation *op) {
+    if (needsRole(op, generated))
+      ops.push_back(op);
+    else
+      setRole(op, std::nullopt);
+  });
+  forEachValue(kernel, [&](Value value) {
+    if (isa<RankedTensorType>(value.getType()) && getVariable(value) == value &&
+        !getMergedValues(value).empty())
+      merges.push_back(value);
+  });
+
+  auto settle = [&] {
+    while (spread(/*backward=*/false) || spread(/*backward=*/true))
+      continue;
+  };
+  settle();
+  for (Operation *op : ops) {
+    if (!getPlace(op).role) {
+      setRole(op, fallback);
+      settle();
+    }
+  }
+  for (Value merge : merges)
+    mergeHomes.try_emplace(merge, fallback);
+}
+
+/// Sends each tile that another role needs through shared memory, once for all such roles.
+static void routeCrossings(func::FuncOp kernel, Homes &homes) {
+  SmallVector<Value> tiles;
+  forEachValue(kernel, [&](Value value) {
+    if (isa<RankedTensorType>(value.getType()) && homes.get(value))
+      tiles.push_back(value);
+  });
+  for (Value tile : tiles) {
+    auto type = cast<RankedTensorType>(tile.getType());
+    OpBuilder builder(kernel.getContext());
+    builder.setInsertionPointAfterValue(tile);
+    StageOp stage;
+    DenseMap<unsigned, ReadOp> reads;
+    for (OpOperand *use : llvm::to_vector(llvm::make_pointer_range(tile.getUses()))) {
+      std::optional<unsigned> role = homes.getUser(*use);
+      if (!role || role == homes.get(tile))
+        continue;
+      if (!stage) {
+        stage = StageOp::create(builder, tile.getLoc(), getStagingType(type), tile);
+        setRole(stage, homes.get(tile));
+      }
+      ReadOp &read = reads[*role];
+      if (!read) {
+        read = ReadOp::create(builder, tile.getLoc(), type, stage);
+        setRole(read, role);
+      }
+      use->set(read);
+    }
+  }
+}
+
+LogicalResult aref::assignRoles(func::FuncOp kernel, int64_t groups) {
+  SmallVector<RoleAttr> roles = getRoles(kernel);
+  if (roles.empty()) {
+    if (getMapping(kernel).getSpecialize().value_or(true) && contains<FetchOp>(kernel))
+      roles.push_back(RoleAttr::get(kernel.getContext(), 1, std::nullopt));
+    roles.push_back(RoleAttr::get(kernel.getContext(), groups, std::nullopt));
+    kernel->setAttr(kRolesAttr,
+                    ArrayAttr::get(kernel.getContext(), llvm::to_vector_of<Attribute>(roles)));
+  } else if (std::optional<bool> specialize = getMapping(kernel).getSpecialize();
+             specialize && specialize != (roles.size() > 1)) {
+    return kernel.emitError("the mapping's 'specialize' contradicts the kernel's schedule");
+  }
+
+  // Fetches without a role join those that have one, or else the first role.
+  unsigned loader = 0;
+  WalkResult result = kernel.walk([&](Operation *op) -> WalkResult {
+    std::optional<unsigned> role = getPlace(op).role;
+    if (role >= roles.size())
+      return op->emitError("this op is placed in role ")
+             << *role << ", but the kernel has " << roles.size() << "; list them in " << kRolesAttr;
+    if (role && isa<FetchOp>(op))
+      loader = *role;
+    return success();
+  });
+  if (result.wasInterrupted())
+    return failure();
+  kernel.walk([&](FetchOp fetch) { setRole(fetch, getPlace(fetch).role.value_or(loader)); });
+
+  unsigned computer = roles.size() - 1;
+  while (computer > 0 && roles[computer].getGroups() != groups)
+    --computer;
+  Homes homes(kernel, computer);
+  routeCrossings(kernel, homes);
+  return success();
+}
+
+void aref::assignRegisters(func::FuncOp kernel, const Target &target) {
+  SmallVector<RoleAttr> roles = getRoles(kernel);
+  const RegisterFile &file = target.registers;
+
+  // What each role needs if it only copies; one that computes takes a share of what is left.
+  SmallVector<std::optional<int64_t>> budgets(roles.size(), file.reserve);
+  kernel.walk([&](Operation *op) {
+    std::optional<unsigned> role = getPlace(op).role;
+    if (!role || !budgets[*role])
+      return;
+    auto fetch = dyn_cast<FetchOp>(op);
+    if (!fetch)
+      budgets[*role].reset();
+    else if (fetch.getPath() == CopyPath::Threads)
+      budgets[*role] = file.copyBudget;
+  });
+
+  int64_t groups = 0, sharers = 0, taken = 0;
+  for (auto [role, budget] : llvm::zip(roles, budgets)) {
+    if (role.getRegisters())
+      budget = *role.getRegisters();
+    groups += role.getGroups();
+    sharers += budget ? 0 : role.getGroups();
+    taken += budget.value_or(0) * role.getGroups();
+  }
+  int64_t entry = target.getEntryRegisters(groups);
+  // With as many registers as a thread can have, or nobody to give them to, budgets stay as is.
+  bool rebalance = entry < file.perThread && sharers && sharers < groups;
+  int64_t share = sharers ? std::min((entry * groups - taken) / sharers, file.perThread) : 0;
+  share = std::max(share / file.step * file.step, file.reserve);
+
+  SmallVector<Attribute> result;
+  for (auto [role, budget] : llvm::zip(roles, budgets)) {
+    int64_t registers = role.getRegisters().value_or(rebalance ? budget.value_or(share) : entry);
+    result.push_back(RoleAttr::get(kernel.getContext(), role.getGroups(), registers));
+  }
+  kernel->setAttr(kRolesAttr, ArrayAttr::get(kernel.getContext(), result));
+}

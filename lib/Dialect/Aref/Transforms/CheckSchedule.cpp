@@ -1,0 +1,141 @@
+// -aref-check-schedule: judges a schedule by the stored places alone.
+
+#include "raddle/Analysis/ValueFlow.h"
+#include "raddle/Dialect/Aref/Transforms/Passes.h"
+#include "raddle/Dialect/Aref/Transforms/Schedule.h"
+
+namespace raddle::aref {
+#define GEN_PASS_DEF_AREFCHECKSCHEDULEPASS
+#include "raddle/Dialect/Aref/Transforms/ArefPasses.h.inc"
+} // namespace raddle::aref
+
+using namespace mlir;
+using namespace raddle;
+using namespace raddle::aref;
+using namespace raddle::tilegpu;
+
+LogicalResult aref::checkTimes(Block &block) {
+  if (!isa<scf::ForOp>(block.getParentOp()))
+    for (Operation &op : block)
+      if (getTime(&op).stage)
+        return op.emitError("only an op directly in a loop can have a stage other than 0");
+
+  for (auto [from, to, distance] : getDependences(block)) {
+    Time ready = getTime(from), needed = getTime(to) + distance;
+    if (ready < needed || (ready == needed && from->isBeforeInBlock(to)))
+      continue;
+    InFlightDiagnostic error = to->emitError("the schedule runs this op before one that it needs");
+    error.attachNote(from->getLoc())
+        << "it needs this op" << (distance ? ", of an earlier iteration" : "")
+        << "; give that an earlier stage or order";
+    return error;
+  }
+  return success();
+}
+
+/// A section must be able to run to its end while the other groups wait outside theirs.
+static LogicalResult checkTurns(Block &block, DenseMap<unsigned, Block *> &blocks) {
+  SmallVector<Section> all;
+  for (auto &[turn, sections] : getSections(block)) {
+    if (!blocks.try_emplace(turn, &block).second)
+      return sections.front().first->emitError("the ops of turn ")
+             << turn << " must all be directly in the same loop";
+    llvm::append_range(all, sections);
+  }
+  llvm::sort(all, [](Section a, Section b) { return getTime(a.first).order < getTime(b.first).order; });
+  for (auto [earlier, later] : llvm::zip(all, llvm::drop_begin(all)))
+    if (getTime(earlier.last).order >= getTime(later.first).order)
+      return later.first->emitError("this turn begins before another has ended; the orders of "
+                                    "two turns, or of two roles in one turn, cannot interleave");
+
+  for (Section section : all) {
+    for (Operation &op : block) {
+      if (getTime(&op).order < getTime(section.first).order ||
+          getTime(&op).order > getTime(section.last).order)
+        continue;
+      auto access = dyn_cast<tile::AccessOpInterface>(op);
+      if (op.getNumRegions() ||
+          (section.contains(&op) && (fillsShared(&op) || (access && isWritten(access.getArray())))))
+        return op.emitError("this op is inside a turn, where one group runs alone, but it may "
+                            "need all groups of the role; order it outside the turn");
+    }
+  }
+  return success();
+}
+
+/// Every value in registers is made and used in one role, whose warps its layout covers.
+static LogicalResult checkRoles(func::FuncOp kernel, ArrayRef<RoleAttr> roles,
+                                const Target &target) {
+  DenseMap<Value, bool> generated;
+  DenseMap<Value, Operation *> arrayUsers;
+  WalkResult result = kernel.getBody().walk([&](Operation *op) -> WalkResult {
+    std::optional<unsigned> role = getPlace(op).role;
+    if (!needsRole(op, generated))
+      return role ? op->emitError("this op is repeated in every role, and cannot have one")
+                  : success();
+    if (!role || *role >= roles.size())
+      return op->emitError("this op needs one of the kernel's ") << roles.size() << " roles";
+
+    int64_t warps = roles[*role].getGroups() * target.warpsPerGroup;
+    for (Type type : llvm::concat<Type>(op->getOperandTypes(), op->getResultTypes()))
+      if (hasLayout(type) && getLayout(type).count(Hardware::Warp) != warps)
+        return op->emitError("this op is in a role of ")
+               << roles[*role].getGroups() << " warp groups, but its tile is divided among "
+               << getLayout(type).count(Hardware::Warp) / target.warpsPerGroup
+               << "; all roles that compute need the same number";
+
+    SetVector<Value> sources(op->operand_begin(), op->operand_end());
+    for (size_t next = 0; next < sources.size(); ++next) {
+      Value source = sources[next];
+      SmallVector<Value> merged = getMergedValues(source);
+      if (isa<SharedType>(source.getType()) && !merged.empty())
+        return op->emitError("a shared tile cannot be the variable or result of a loop or an if");
+      sources.insert_range(merged);
+      Operation *maker = source.getDefiningOp();
+      if (maker && !fillsShared(maker) && getPlace(maker).role.value_or(*role) != *role)
+        return op->emitError("this op uses the registers of another role");
+    }
+
+    if (auto access = dyn_cast<tile::AccessOpInterface>(op); access && isWritten(access.getArray())) {
+      Operation *other = arrayUsers.try_emplace(access.getArray(), op).first->second;
+      if (getPlace(other).role != role) {
+        InFlightDiagnostic error =
+            op->emitError("all accesses to an array that the kernel writes must be in one role");
+        error.attachNote(other->getLoc()) << "this one is in role " << *getPlace(other).role;
+        return error;
+      }
+    }
+    return success();
+  });
+  return failure(result.wasInterrupted());
+}
+
+namespace {
+struct CheckSchedule : aref::impl::ArefCheckSchedulePassBase<CheckSchedule> {
+  void runOnOperation() override {
+    func::FuncOp kernel = getOperation();
+    const Target *target = requireTarget(kernel);
+    if (!target || failed(checkSchedule(kernel, *target)))
+      return signalPassFailure();
+    markAllAnalysesPreserved();
+  }
+};
+} // namespace
+
+LogicalResult aref::checkSchedule(func::FuncOp kernel, const Target &target) {
+  SmallVector<RoleAttr> roles = getRoles(kernel);
+  if (roles.empty() || contains<ParallelOp>(kernel))
+    return kernel.emitError("the kernel has no schedule; run -aref-schedule first");
+  if (failed(checkRoles(kernel, roles, target)) || failed(checkRegisters(kernel, target)))
+    return failure();
+  DenseMap<unsigned, Block *> turnBlocks;
+  WalkResult result = kernel.walk([&](Block *block) -> WalkResult {
+    DenseSet<unsigned> orders;
+    for (Operation &op : block->without_terminator())
+      if (std::optional<unsigned> order = getPlace(&op).order;
+          !order || order >= block->getOperations().size() || !orders.insert(*order).second)
+        return op.emitError("the orders of a block must count up from 0, one for each op");
+    return success(succeeded(checkTimes(*block)) && succeeded(checkTurns(*block, turnBlocks)));
+  });
+  return failure(result.wasInterrupted());
+}

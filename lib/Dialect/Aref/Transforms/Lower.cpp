@@ -1,0 +1,314 @@
+// -aref-lower
+
+#include "Cursor.h"
+
+#include "raddle/Analysis/ValueFlow.h"
+#include "raddle/Dialect/Aref/Transforms/Passes.h"
+#include "raddle/Dialect/Aref/Transforms/Schedule.h"
+#include "raddle/Support/Int.h"
+
+#include "mlir/IR/PatternMatch.h"
+
+namespace raddle::aref {
+#define GEN_PASS_DEF_AREFLOWERPASS
+#include "raddle/Dialect/Aref/Transforms/ArefPasses.h.inc"
+} // namespace raddle::aref
+
+using namespace mlir;
+using namespace raddle;
+using namespace raddle::aref;
+using namespace raddle::tilegpu;
+
+namespace {
+class Lowering {
+public:
+  Lowering(ParallelOp parallel, const Target &target)
+      : parallel(parallel), target(target), top(parallel.getLoc(), parallel) {}
+
+  LogicalResult run();
+
+private:
+  struct Ring {
+    CreateOp create;
+    Value full, empty;
+    SmallVector<Value> buffers;
+    /// Whether the copy engine or the matrix unit touches the slots.
+    bool asynchronous;
+  };
+
+  int64_t countWarps(ArrayRef<int64_t> roles);
+  Value createBarriers(int64_t count, int64_t arrivals);
+  LogicalResult lowerRing(CreateOp create);
+  void lowerPut(PutOp put, const Ring &ring, Value slot, Value phase);
+  void lowerGet(GetOp get, const Ring &ring, Value slot, Value phase);
+  void lowerConsumed(ConsumedOp consumed, const Ring &ring);
+  void lowerTurns(TurnsOp turns);
+
+  ParallelOp parallel;
+  const Target &target;
+  ImplicitLocOpBuilder top;
+  /// The roles that run on one thread.
+  SetVector<unsigned> soloRoles;
+};
+} // namespace
+
+static bool isEngineFetch(Operation &op) {
+  auto fetch = dyn_cast<FetchOp>(op);
+  return fetch && fetch.getPath() == CopyPath::Engine;
+}
+
+/// Whether the put has work for the engine, and whether it has any for the role's threads.
+static std::pair<bool, bool> getWorkers(PutOp put) {
+  auto fills = put.getBody()->without_terminator();
+  return {llvm::any_of(fills, isEngineFetch), fills.empty() || !llvm::all_of(fills, isEngineFetch)};
+}
+
+/// Whether one thread is enough for the whole role.
+static bool onlyDrivesEngine(Region &role) {
+  WalkResult result = role.walk<WalkOrder::PreOrder>([](Operation *op) {
+    if (auto put = dyn_cast<PutOp>(op))
+      return getWorkers(put).second ? WalkResult::interrupt() : WalkResult::skip();
+    bool scalar = llvm::none_of(op->getResultTypes(), llvm::IsaPred<RankedTensorType>);
+    bool control = isa<scf::ForOp, scf::IfOp, scf::YieldOp>(op);
+    return WalkResult(success(scalar && (control || isMemoryEffectFree(op))));
+  });
+  return !result.wasInterrupted();
+}
+
+static void moveIntoLeader(Block &role) {
+  auto builder = OpBuilder::atBlockEnd(&role);
+  auto leader = LeaderOp::create(builder, role.getParent()->getLoc());
+  Block &body = leader.getRegion().emplaceBlock();
+  body.getOperations().splice(body.end(), role.getOperations(), role.begin(),
+                              leader->getIterator());
+}
+
+int64_t Lowering::countWarps(ArrayRef<int64_t> roles) {
+  int64_t groups = 0;
+  for (int64_t role : roles)
+    groups += parallel.getRole(role).getGroups();
+  return groups * target.warpsPerGroup;
+}
+
+Value Lowering::createBarriers(int64_t count, int64_t arrivals) {
+  Value barriers =
+      AllocOp::create(top, count * target.barrierBytes, target.barrierBytes, IntegerAttr());
+  InitBarriersOp::create(top, barriers, count, arrivals);
+  return barriers;
+}
+
+static Value view(ImplicitLocOpBuilder &builder, Value buffer, Type type, Value slot) {
+  return ViewOp::create(builder, type, buffer,
+                        Int(builder, slot) * getSlotBytes(cast<SharedType>(type)));
+}
+
+void Lowering::lowerPut(PutOp put, const Ring &ring, Value slot, Value phase) {
+  ImplicitLocOpBuilder builder(put.getLoc(), put);
+  std::pair<bool, bool> workers = getWorkers(put);
+  // Waits for the lap before this one, which on the first lap counts as over.
+  auto awaitEmpty = [&] { AwaitOp::create(builder, ring.empty, slot, Int(builder, phase) ^ 1); };
+  auto fill = [&](bool byEngine) {
+    for (auto [tile, buffer] : llvm::zip(put.getBody()->getTerminator()->getOperands(), ring.buffers)) {
+      Operation *op = tile.getDefiningOp();
+      if (isEngineFetch(*op) != byEngine)
+        continue;
+      builder.setLoc(op->getLoc());
+      Value place = view(builder, buffer, tile.getType(), slot);
+      if (auto fetch = dyn_cast<FetchOp>(op))
+        CopyOp::create(builder, fetch.getArray(), fetch.getOffsets(), fetch.getPad(), place,
+                       byEngine ? ring.full : Value(), byEngine ? slot : Value(),
+                       fetch.getAxesAttr(), fetch.getMulticast());
+      else
+        WriteOp::create(builder, op->getOperand(0), place);
+    }
+  };
+
+  // A thread that waited without arriving could fall a lap behind, so only those that fill wait.
+  if (workers.second)
+    awaitEmpty();
+  if (workers.first) {
+    OpBuilder::InsertionGuard guard(builder);
+    if (!soloRoles.contains(*getEnclosingRole(put)))
+      builder.createBlock(&LeaderOp::create(builder).getRegion());
+    if (!workers.second)
+      awaitEmpty();
+    int64_t bytes = 0;
+    for (FetchOp fetch : put.getOps<FetchOp>())
+      bytes += isEngineFetch(*fetch) ? fetch.getType().getLayout().getBytes() : 0;
+    ExpectOp::create(builder, ring.full, slot, bytes);
+    fill(/*byEngine=*/true);
+  }
+  if (workers.second) {
+    fill(/*byEngine=*/false);
+    ArriveOp::create(builder, ring.full, slot, /*converged=*/false, ring.asynchronous,
+                     /*cluster=*/false);
+  }
+}
+
+void Lowering::lowerGet(GetOp get, const Ring &ring, Value slot, Value phase) {
+  ImplicitLocOpBuilder builder(get.getLoc(), get);
+  AwaitOp::create(builder, ring.full, slot, phase);
+  get.getBorrow().replaceAllUsesWith(slot);
+  for (auto [tile, buffer] : llvm::zip(get.getValues(), ring.buffers))
+    tile.replaceAllUsesWith(view(builder, buffer, tile.getType(), slot));
+}
+
+/// Whether an op of type `Op` under `scope` may use a tile of `ring`, going by its type.
+template <typename Op>
+static bool mayUse(Region &scope, CreateOp ring) {
+  WalkResult result = scope.walk([&](Op op) -> WalkResult {
+    return failure(llvm::any_of(op->getOperandTypes(), [&](Type type) {
+      return llvm::is_contained(ring.getType().getPayload(), type);
+    }));
+  });
+  return result.wasInterrupted();
+}
+
+void Lowering::lowerConsumed(ConsumedOp consumed, const Ring &ring) {
+  CreateOp create = ring.create;
+  bool threadsRead = mayUse<ReadOp>(parallel.getBodies()[*getEnclosingRole(consumed)], create);
+  // All lanes execute the wait for a dot together.
+  Operation *previous = consumed->getPrevNode();
+  while (previous && (isa<ConsumedOp, ArriveOp>(previous) || isMemoryEffectFree(previous)))
+    previous = previous->getPrevNode();
+  bool converged = !threadsRead && isa_and_present<WaitOp>(previous);
+
+  OpBuilder builder(consumed);
+  ArriveOp::create(builder, consumed.getLoc(), ring.empty, consumed->getOperand(1), converged,
+                   threadsRead && ring.asynchronous, create.getMulticast());
+  consumed.erase();
+}
+
+LogicalResult Lowering::lowerRing(CreateOp create) {
+  std::optional<std::pair<bool, bool>> workers;
+  for (Operation *user : create->getUsers()) {
+    if (!isa<PutOp, GetOp, ConsumedOp>(user))
+      return user->emitOpError("cannot take a ring");
+    auto put = dyn_cast<PutOp>(user);
+    if (!put)
+      continue;
+    auto made = llvm::map_to_vector(put.getBody()->without_terminator(), [](Operation &op) {
+      return fillsShared(&op) ? op.getResult(0) : Value();
+    });
+    if (!std::ranges::is_permutation(
+            made, llvm::to_vector_of<Value>(put.getBody()->getTerminator()->getOperands())))
+      return put.emitOpError("must hold one tilegpu.fetch or tilegpu.stage for each tile that it "
+                             "yields, and nothing else");
+    if (workers && workers != getWorkers(put))
+      return put.emitOpError("must use the same copy paths as the ring's other puts");
+    for (FetchOp fetch : put.getOps<FetchOp>())
+      if (fetch.getMulticast() && !create.getMulticast())
+        return fetch.emitOpError("can multicast only into a multicast ring");
+    workers = getWorkers(put);
+  }
+  if (!llvm::all_of(create.getType().getPayload(), llvm::IsaPred<SharedType>))
+    return create.emitOpError("can be lowered only if it holds tiles in shared memory");
+
+  auto [byEngine, byThreads] = workers.value_or(std::pair(false, true));
+  int64_t depth = create.getDepthAttr().getInt();
+  int64_t blocks = create.getMulticast() ? getClusterSize(create) : 1;
+  top.setLoc(create.getLoc());
+  Ring ring{create,
+            createBarriers(depth, byEngine + (byThreads ? countWarps(create.getProducer()) : 0)),
+            createBarriers(depth, blocks * countWarps(create.getConsumers())),
+            {},
+            byEngine || mayUse<MmaOp>(*parallel->getParentRegion(), create)};
+  for (Type type : create.getType().getPayload()) {
+    auto tile = cast<SharedType>(type);
+    ring.buffers.push_back(AllocOp::create(top, depth * getSlotBytes(tile),
+                                           tile.getLayout().getAlignment(), IntegerAttr()));
+  }
+
+  for (Operation *user : llvm::make_early_inc_range(create->getUsers()))
+    if (auto consumed = dyn_cast<ConsumedOp>(user))
+      lowerConsumed(consumed, ring);
+  threadCursor<PutOp>(parallel, create, depth, [&](PutOp put, Value slot, Value phase) {
+    lowerPut(put, ring, slot, phase);
+  });
+  threadCursor<GetOp>(parallel, create, depth, [&](GetOp get, Value slot, Value phase) {
+    lowerGet(get, ring, slot, phase);
+  });
+  create.erase();
+  return success();
+}
+
+/// Each group in the rotation waits at a barrier of its own, where the group before it arrives.
+void Lowering::lowerTurns(TurnsOp turns) {
+  ArrayRef<int64_t> roles = turns.getRoles();
+  int64_t groups = countWarps(roles) / target.warpsPerGroup;
+  top.setLoc(turns.getLoc());
+  Value barriers = createBarriers(groups, target.warpsPerGroup);
+  auto getPosition = [&](ImplicitLocOpBuilder &builder, Operation *op) {
+    unsigned role = *getEnclosingRole(op);
+    ArrayRef<int64_t> before = roles.take_until([&](int64_t other) { return other == role; });
+    return Int(builder, GroupIndexOp::create(builder)) +
+           (countWarps(before) / target.warpsPerGroup - parallel.getGroupsBefore(role));
+  };
+
+  threadCursor<TakeTurnOp>(parallel, turns, 1, [&](TakeTurnOp take, Value, Value phase) {
+    ImplicitLocOpBuilder builder(take.getLoc(), take);
+    Int position = getPosition(builder, take);
+    Int starts = position.equals(0).to(builder.getI32Type());
+    AwaitOp::create(builder, barriers, position, starts ^ phase);
+  });
+  for (Operation *pass : llvm::make_early_inc_range(turns->getUsers())) {
+    ImplicitLocOpBuilder builder(pass->getLoc(), pass);
+    ArriveOp::create(builder, barriers, (getPosition(builder, pass) + 1) % groups,
+                     /*converged=*/false, /*fenced=*/false, /*cluster=*/false);
+    pass->erase();
+  }
+  turns.erase();
+}
+
+LogicalResult Lowering::run() {
+  Block *kernel = parallel->getBlock();
+  auto rings = llvm::to_vector(kernel->getOps<CreateOp>());
+  auto rotations = llvm::to_vector(kernel->getOps<TurnsOp>());
+  bool multicast = llvm::any_of(rings, [](CreateOp ring) { return ring.getMulticast(); });
+  for (TurnsOp turns : rotations)
+    for (Operation *user : turns->getUsers())
+      if (!isa<TakeTurnOp, PassTurnOp>(user))
+        return user->emitOpError("cannot take a rotation of turns");
+  for (Region &role : parallel.getBodies())
+    if (onlyDrivesEngine(role))
+      soloRoles.insert(role.getRegionNumber());
+
+  for (CreateOp ring : rings)
+    if (failed(lowerRing(ring)))
+      return failure();
+  llvm::for_each(rotations, [&](TurnsOp turns) { lowerTurns(turns); });
+  // A borrow has become the index of its slot.
+  forEachValue(parallel, [&](Value value) {
+    if (isa<BorrowType>(value.getType()))
+      value.setType(top.getI32Type());
+  });
+  for (unsigned role : soloRoles)
+    moveIntoLeader(parallel.getBodies()[role].front());
+
+  // No block may signal another before that has made its barriers, or after it has exited.
+  top.setLoc(parallel.getLoc());
+  if (!rings.empty() || !rotations.empty())
+    SyncOp::create(top, multicast ? Scope::Cluster : Scope::Block);
+  top.setInsertionPointAfter(parallel);
+  if (multicast)
+    SyncOp::create(top, Scope::Cluster);
+  return success();
+}
+
+namespace {
+struct Lower : aref::impl::ArefLowerPassBase<Lower> {
+  void runOnOperation() override {
+    func::FuncOp kernel = getOperation();
+    const Target *target = requireTarget(kernel);
+    if (!target)
+      return signalPassFailure();
+    auto parallels = kernel.getOps<ParallelOp>();
+    if (!llvm::hasSingleElement(parallels)) {
+      kernel.emitError("lowering needs one aref.parallel in the kernel; run -aref-specialize first");
+      return signalPassFailure();
+    }
+    if (failed(Lowering(*parallels.begin(), *target).run()))
+      signalPassFailure();
+  }
+};
+} // namespace

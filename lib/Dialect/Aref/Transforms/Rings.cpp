@@ -1,0 +1,217 @@
+// Puts each shared tile in a ring, and each turn between a take and a pass.
+
+#include "Rings.h"
+
+#include "raddle/Analysis/ValueFlow.h"
+
+#include "llvm/ADT/ScopeExit.h"
+
+#include <map>
+
+using namespace mlir;
+using namespace raddle;
+using namespace raddle::aref;
+using namespace raddle::tilegpu;
+
+/// Orders are spread by this factor, to make room for the ops added around each.
+static constexpr int64_t kSpread = 5;
+enum Nudge : int8_t { Get = -2, TakeTurn = -1, PassTurn = 1, Consume = 2 };
+
+namespace {
+/// The steps of a block at which one role first and last uses a ring's tiles.
+struct Span {
+  Operation *first, *last;
+  /// The last in program order, which need not be the last in time.
+  Operation *final;
+
+  void add(const Span &other) {
+    auto earlier = [](Operation *a, Operation *b) { return getTime(a) < getTime(b); };
+    first = std::min(first, other.first, earlier);
+    last = std::max(last, other.last, earlier);
+    final = final->isBeforeInBlock(other.final) ? other.final : final;
+  }
+};
+
+struct Ring {
+  SmallVector<Operation *> fills;
+  /// By consumer role.
+  std::map<unsigned, Span> spans;
+};
+} // namespace
+
+static void place(Operation *op, unsigned role, Time time, Nudge nudge) {
+  setPlace(op, {role, time.stage, time.order + nudge, {}, {}});
+}
+
+static Ring getRing(Operation *fill) {
+  Ring ring{{fill}, {}};
+  for (Operation *user : fill->getUsers()) {
+    Operation *step = fill->getBlock()->findAncestorOpInBlock(*user);
+    Span span{step, step, step};
+    ring.spans.try_emplace(*getPlace(user).role, span).first->second.add(span);
+  }
+  return ring;
+}
+
+/// Tiles share a ring, and so a pair of barriers, if nobody would wait longer for it.
+static bool canJoin(const Ring &ring, const Ring &next) {
+  Operation *a = ring.fills.front(), *b = next.fills.front();
+  auto sameStart = [](const auto &x, const auto &y) {
+    return x.first == y.first && x.second.first == y.second.first;
+  };
+  auto usedAfterFill = [&](Operation *fill) {
+    return llvm::all_of(fill->getUsers(), [&](Operation *user) {
+      return b->isBeforeInBlock(b->getBlock()->findAncestorOpInBlock(*user));
+    });
+  };
+  return isa<FetchOp>(a) && isa<FetchOp>(b) && getPlace(a).role == getPlace(b).role &&
+         getTime(a).stage == getTime(b).stage && getPlace(a).depth == getPlace(b).depth &&
+         std::ranges::equal(ring.spans, next.spans, sameStart) &&
+         llvm::all_of(ring.fills, usedAfterFill);
+}
+
+static SmallVector<Ring> findRings(Block &block) {
+  SmallVector<Ring> rings;
+  for (Operation &op : block) {
+    if (!fillsShared(&op) || op.use_empty())
+      continue;
+    Ring next = getRing(&op);
+    auto *ring = llvm::find_if(rings, [&](const Ring &other) { return canJoin(other, next); });
+    if (ring == rings.end()) {
+      rings.push_back(next);
+      continue;
+    }
+    ring->fills.push_back(&op);
+    for (auto &[role, span] : ring->spans)
+      span.add(next.spans.at(role));
+  }
+  return rings;
+}
+
+static Time getPutTime(const Ring &ring) {
+  return *llvm::max_element(llvm::map_to_vector(ring.fills, getTime));
+}
+
+/// The depth at which no put waits for a release that the schedule has later. Running all roles in
+/// the schedule's order is then one way to finish, and roles that only wait on queues finish under
+/// every interleaving if they do under one.
+static int64_t getLeastDepth(const Ring &ring, ArrayRef<Section> sections) {
+  Time put = getPutTime(ring);
+  int64_t depth = 1;
+  for (const auto &[role, span] : ring.spans) {
+    Time release = getTime(span.last);
+    // Inside a turn, the last group's release comes only after the first group's whole section.
+    for (Section section : sections)
+      if (section.contains(span.last))
+        release.order = getTime(section.last).order;
+    depth = std::max(depth, release.stage - put.stage + (release.order > put.order));
+  }
+  return depth;
+}
+
+static FailureOr<CreateOp> createRing(const Ring &ring, ArrayRef<Section> sections, OpBuilder &top) {
+  Operation *fill = ring.fills.front();
+  unsigned producer = *getPlace(fill).role;
+  int64_t least = getLeastDepth(ring, sections);
+  std::optional<unsigned> pinned = getPlace(fill).depth;
+  if (!pinned && isa<FetchOp>(fill) && getInnerLoop(fill))
+    pinned = getMapping(fill).getStages();
+  if (pinned && *pinned < least)
+    return fill->emitError("the ring of this load has ")
+           << *pinned << " slots, but the schedule holds " << least << " at once";
+
+  // More slots help only where another role can run ahead, to hide the latency of global memory.
+  bool elastic = !pinned && isa<FetchOp>(fill) && fill->getParentOfType<scf::ForOp>() &&
+                 !ring.spans.contains(producer);
+  bool multicast = llvm::any_of(ring.fills, [](Operation *op) {
+    auto fetch = dyn_cast<FetchOp>(op);
+    return fetch && fetch.getMulticast();
+  });
+  auto payload =
+      llvm::map_to_vector(ring.fills, [](Operation *op) { return op->getResultTypes()[0]; });
+  return CreateOp::create(top, fill->getLoc(), RingType::get(top.getContext(), payload), producer,
+                          llvm::to_vector_of<int64_t>(llvm::make_first_range(ring.spans)),
+                          pinned.value_or(least), elastic, multicast);
+}
+
+static void connect(const Ring &ring, CreateOp create) {
+  OpBuilder builder(ring.fills.back());
+  auto put = PutOp::create(builder, create.getLoc(), create);
+  setPlace(put, {create.getProducer(), {}, {}, {}, {}});
+  setTime(put, getPutTime(ring));
+
+  for (const auto &[role, span] : ring.spans) {
+    builder.setInsertionPointAfter(put);
+    auto get = GetOp::create(builder, span.first->getLoc(), builder.getType<BorrowType>(),
+                             create.getType().getPayload(), create);
+    place(get, role, getTime(span.first), Get);
+    for (auto [fill, value] : llvm::zip(ring.fills, get.getValues()))
+      fill->getResult(0).replaceUsesWithIf(
+          value, [&](OpOperand &use) { return getPlace(use.getOwner()).role == role; });
+    builder.setInsertionPointAfter(span.final);
+    place(ConsumedOp::create(builder, span.last->getLoc(), create, get.getBorrow()), role,
+          getTime(span.last), Consume);
+  }
+
+  Block *body = builder.createBlock(&put.getRegion());
+  SmallVector<Value> tiles;
+  for (Operation *fill : ring.fills) {
+    fill->moveBefore(body, body->end());
+    setPlace(fill, {});
+    tiles.push_back(fill->getResult(0));
+  }
+  aref::YieldOp::create(builder, create.getLoc(), tiles);
+}
+
+/// A take and its pass are in one stage, so that a prologue or a drain has both or neither.
+static void insertTurn(Block &block, unsigned turn, ArrayRef<Section> sections, OpBuilder &top) {
+  int64_t stage = kMaxStage;
+  for (Operation &op : block)
+    if (getPlace(&op).turn == turn)
+      stage = std::min(stage, getTime(&op).stage);
+  auto turns = TurnsOp::create(
+      top, sections.front().first->getLoc(), top.getType<TurnsType>(),
+      llvm::map_to_vector(sections, [](Section section) -> int64_t { return section.role; }));
+  OpBuilder builder(block.getTerminator());
+  for (auto [role, first, last] : sections) {
+    place(TakeTurnOp::create(builder, first->getLoc(), turns), role, {stage, getTime(first).order},
+          TakeTurn);
+    place(PassTurnOp::create(builder, last->getLoc(), turns), role, {stage, getTime(last).order},
+          PassTurn);
+  }
+}
+
+LogicalResult aref::insertRings(func::FuncOp kernel) {
+  SmallVector<Block *> blocks;
+  kernel.walk([&](Block *block) {
+    blocks.push_back(block);
+    for (Operation &op : block->without_terminator())
+      setTime(&op, {getTime(&op).stage, (getTime(&op).order + 1) * kSpread});
+  });
+
+  // Find all rings first: a fill that has moved into its put is no longer a step of its block.
+  SmallVector<std::pair<Ring, CreateOp>> rings;
+  Block created;
+  auto top = OpBuilder(kernel.getContext());
+  top.setInsertionPointToEnd(&created);
+  auto moveToKernel = llvm::scope_exit([&] {
+    kernel.front().getOperations().splice(kernel.front().begin(), created.getOperations());
+  });
+  for (Block *block : blocks) {
+    auto turns = getSections(*block);
+    SmallVector<Section> sections;
+    for (auto &[turn, own] : turns)
+      llvm::append_range(sections, own);
+    for (const Ring &ring : findRings(*block)) {
+      FailureOr<CreateOp> create = createRing(ring, sections, top);
+      if (failed(create))
+        return failure();
+      rings.emplace_back(ring, *create);
+    }
+    for (auto &[turn, own] : turns)
+      insertTurn(*block, turn, own, top);
+  }
+  for (auto &[ring, create] : rings)
+    connect(ring, create);
+  return success();
+}

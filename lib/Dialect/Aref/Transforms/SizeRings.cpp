@@ -1,0 +1,75 @@
+// -aref-size-rings
+
+#include "raddle/Analysis/ValueFlow.h"
+#include "raddle/Dialect/Aref/Transforms/Passes.h"
+#include "raddle/Dialect/Aref/Transforms/Schedule.h"
+
+namespace raddle::aref {
+#define GEN_PASS_DEF_AREFSIZERINGSPASS
+#include "raddle/Dialect/Aref/Transforms/ArefPasses.h.inc"
+} // namespace raddle::aref
+
+using namespace mlir;
+using namespace raddle;
+using namespace raddle::aref;
+
+/// Beyond this, more slots hide no more latency.
+static constexpr uint64_t kInnerSlots = 8;
+/// A ring filled once for each grid tile only needs to hold the next tile's.
+static constexpr uint64_t kOuterSlots = 2;
+
+namespace {
+struct SizeRings : aref::impl::ArefSizeRingsPassBase<SizeRings> {
+  void runOnOperation() override;
+};
+} // namespace
+
+void SizeRings::runOnOperation() {
+  func::FuncOp kernel = getOperation();
+  const Target *target = tilegpu::requireTarget(kernel);
+  if (!target)
+    return signalPassFailure();
+  auto getSlotCost = [&](CreateOp ring) {
+    return getSlotBytes(ring.getType()) + 2 * target->barrierBytes;
+  };
+  auto getCost = [&](CreateOp ring) { return getSlotCost(ring) * ring.getDepthAttr().getInt(); };
+
+  auto rings = llvm::to_vector(kernel.getOps<CreateOp>());
+  int64_t used = llvm::sum_of(llvm::map_range(rings, getCost), int64_t{0});
+  SmallVector<RoleAttr> roles = getRoles(kernel);
+  kernel.walk([&](tilegpu::AllocOp alloc) { used += alloc.getBytesAttr().getInt(); });
+  for (TurnsOp turns : kernel.getOps<TurnsOp>())
+    for (int64_t role : turns.getRoles())
+      used += roles[role].getGroups() * target->barrierBytes;
+
+  if (used > target->sharedBytes && !rings.empty()) {
+    CreateOp largest =
+        *llvm::max_element(rings, [&](CreateOp a, CreateOp b) { return getCost(a) < getCost(b); });
+    largest.emitError("the kernel needs ")
+        << used << " bytes of shared memory, " << used - target->sharedBytes << " more than the "
+        << target->sharedBytes << " that " << target->name << " has; the largest part is the ring "
+        << "of this tile, with " << largest.getDepth() << " x " << getSlotBytes(largest.getType())
+        << " bytes; use a smaller tile" << (largest.getDepth() > 1 ? " or fewer stages" : "");
+    return signalPassFailure();
+  }
+
+  for (bool inner : {true, false}) {
+    auto group = llvm::filter_to_vector(rings, [&](CreateOp ring) {
+      return ring.getElastic() && inner == llvm::any_of(ring->getUsers(), [](Operation *user) {
+                                    return static_cast<bool>(getInnerLoop(user));
+                                  });
+    });
+    // Rings that one loop drains together are only as good as the shallowest.
+    for (uint64_t depth = 2; depth <= (inner ? kInnerSlots : kOuterSlots); ++depth) {
+      auto shallow = llvm::filter_to_vector(group, [&](CreateOp r) { return r.getDepth() < depth; });
+      int64_t cost = llvm::sum_of(llvm::map_range(shallow, getSlotCost), int64_t{0});
+      if (used + cost > target->sharedBytes)
+        break;
+      used += cost;
+      for (CreateOp ring : shallow)
+        ring.setDepth(depth);
+    }
+  }
+  for (CreateOp ring : rings)
+    ring.setElastic(false);
+}

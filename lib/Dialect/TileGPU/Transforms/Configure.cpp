@@ -1,0 +1,165 @@
+// -tilegpu-configure
+
+#include "raddle/Analysis/ValueFlow.h"
+#include "raddle/Dialect/TileGPU/Transforms/Passes.h"
+
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/IR/TypeUtilities.h"
+
+namespace raddle::tilegpu {
+#define GEN_PASS_DEF_TILEGPUCONFIGUREPASS
+#include "raddle/Dialect/TileGPU/Transforms/TileGPUPasses.h.inc"
+} // namespace raddle::tilegpu
+
+using namespace mlir;
+using namespace raddle;
+using namespace raddle::tilegpu;
+
+/// No chip holds a tile of more elements or axes; the bounds keep later arithmetic from overflow.
+static constexpr int64_t kMaxTileElements = int64_t{1} << 22;
+static constexpr int64_t kMaxRank = 8;
+
+static bool isScalar(Type type) {
+  if (type.isSignlessInteger())
+    return llvm::is_contained({1U, 8U, 16U, 32U, 64U}, type.getIntOrFloatBitWidth());
+  return isa<IndexType, Float16Type, BFloat16Type, Float32Type, Float64Type>(type);
+}
+
+static LogicalResult checkParameter(BlockArgument parameter) {
+  auto fail = [&] {
+    return emitError(parameter.getLoc()) << "parameter " << parameter.getArgNumber() << ' ';
+  };
+  auto array = dyn_cast<MemRefType>(parameter.getType());
+  Type element = array ? array.getElementType() : parameter.getType();
+  if (!isScalar(element) || (array && element.isIndex()))
+    return fail() << "has type " << parameter.getType()
+                  << "; a kernel takes scalars and memrefs of f16, bf16, f32, f64 or i1 to i64";
+  if (!array)
+    return success();
+  if (array.getRank() > kMaxRank)
+    return fail() << "has more than " << kMaxRank << " axes";
+  if (!array.isStrided())
+    return fail() << "needs a strided layout";
+  if (array.getMemorySpace() && !isa<tile::UnalignedAttr>(array.getMemorySpace()))
+    return fail() << "has a memory space; the only one is #tile.unaligned";
+  if (int64_t offset = array.getStridesAndOffset().second; offset && ShapedType::isStatic(offset))
+    return fail() << "has a static offset; pass the address of the first element instead";
+  return success();
+}
+
+static LogicalResult checkType(Operation *op, Type type) {
+  if (isScalar(type) || isa<aref::ArefDialect, TileGPUDialect>(type.getDialect()))
+    return success();
+  if (isa<BaseMemRefType>(type))
+    return op->emitOpError("gives an array; arrays can only be parameters of the kernel");
+  auto tile = dyn_cast<RankedTensorType>(type);
+  if (!tile || !tile.hasStaticShape() || !isScalar(tile.getElementType()) ||
+      (tile.getEncoding() && !hasLayout(tile)))
+    return op->emitOpError("gives ")
+           << type << ", which is neither a scalar nor a static tensor of f16, bf16, f32, f64, "
+           << "i1 to i64 or index";
+  int64_t elements = 1;
+  for (int64_t extent : tile.getShape()) {
+    if (extent == 0)
+      return op->emitOpError("gives an empty tile");
+    elements = std::min(elements * std::min(extent, kMaxTileElements + 1), kMaxTileElements + 1);
+  }
+  if (elements > kMaxTileElements || tile.getRank() > kMaxRank)
+    return op->emitOpError("gives a tile too large for any chip: at most ")
+           << kMaxTileElements << " elements and " << kMaxRank << " axes; use a smaller tile";
+  return success();
+}
+
+static LogicalResult checkOp(Operation *op) {
+  bool known = isa_and_present<arith::ArithDialect, math::MathDialect, tile::TileDialect,
+                               aref::ArefDialect, TileGPUDialect>(op->getDialect()) ||
+               isa<scf::ForOp, scf::IfOp, scf::YieldOp, memref::DimOp, func::ReturnOp>(op);
+  if (!known)
+    return op->emitOpError("cannot be used in a kernel, which has the ops of tile, arith and "
+                           "math, scf.for, scf.if and memref.dim");
+  for (Type type : op->getResultTypes())
+    if (failed(checkType(op, type)))
+      return failure();
+
+  if (auto constant = dyn_cast<arith::ConstantOp>(op))
+    if (isa<ShapedType>(constant.getType()) && !isa<SplatElementsAttr>(constant.getValue()))
+      return op->emitError("the elements of a constant tile must be equal; compute it from "
+                           "tile.iota, or load it");
+  if (auto dim = dyn_cast<memref::DimOp>(op)) {
+    std::optional<int64_t> axis = dim.getConstantIndex();
+    if (!axis || axis < 0 || axis >= cast<ShapedType>(dim.getSource().getType()).getRank())
+      return op->emitOpError("needs a constant axis that the array has");
+  }
+  if (auto loop = dyn_cast<scf::ForOp>(op))
+    if (getConstantIntValue(loop.getStep()).value_or(1) <= 0)
+      return op->emitOpError("needs a positive step");
+  return success();
+}
+
+/// A kernel that still has its grid has exactly one, at the top, and writes only inside it.
+static LogicalResult checkGrid(func::FuncOp kernel) {
+  tile::GridOp grid;
+  bool mapped = false;
+  WalkResult result = kernel.walk<WalkOrder::PreOrder>([&](Operation *op) -> WalkResult {
+    mapped |= isa<GridStrideOp, aref::ParallelOp>(op);
+    if (isa<tile::GridOp>(op)) {
+      if (grid || mapped || op->getParentOp() != kernel)
+        return op->emitError("a kernel has one grid, outside all loops and conditions");
+      grid = cast<tile::GridOp>(op);
+    }
+    if (isa<tile::StoreOp>(op) && !mapped && !op->getParentOfType<tile::GridOp>())
+      return op->emitError("a store must be inside the grid");
+    if (isa<tile::LoadOp>(op) && !mapped && !op->getParentOfType<tile::GridOp>() &&
+        isWritten(cast<tile::LoadOp>(op).getArray()))
+      return op->emitError("a load of an array that the kernel writes must be inside the grid");
+    return WalkResult::advance();
+  });
+  if (result.wasInterrupted())
+    return failure();
+  return grid || mapped ? success() : kernel.emitError("a kernel needs a tile.grid");
+}
+
+LogicalResult tilegpu::checkKernel(func::FuncOp kernel) {
+  if (!kernel.getBody().hasOneBlock() || kernel.getNumResults())
+    return kernel.emitError("a kernel has a body of one block, and no results");
+  for (BlockArgument parameter : kernel.getArguments())
+    if (failed(checkParameter(parameter)))
+      return failure();
+  WalkResult result = kernel.getBody().walk<WalkOrder::PreOrder>(
+      [](Operation *op) -> WalkResult { return checkOp(op); });
+  return result.wasInterrupted() ? failure() : checkGrid(kernel);
+}
+
+static MemRefType getClass(MemRefType array, bool general) {
+  MLIRContext *context = array.getContext();
+  SmallVector<int64_t> strides(array.getRank(), ShapedType::kDynamic);
+  if (std::optional<int> axis = tile::getUnitAxis(array); axis && !general)
+    strides[*axis] = 1;
+  bool aligned = !general && tile::isAligned(array);
+  return MemRefType::get(array.getShape(), array.getElementType(),
+                         StridedLayoutAttr::get(context, 0, strides),
+                         aligned ? Attribute() : tile::UnalignedAttr::get(context));
+}
+
+namespace {
+struct Configure : tilegpu::impl::TileGPUConfigurePassBase<Configure> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    func::FuncOp kernel = getOperation();
+    if (!Target::lookup(target)) {
+      kernel.emitError(Target::describeUnknown(target));
+      return signalPassFailure();
+    }
+    if (failed(checkKernel(kernel)))
+      return signalPassFailure();
+
+    kernel->setAttr(kTargetAttr, StringAttr::get(&getContext(), target));
+    for (BlockArgument parameter : kernel.getArguments())
+      if (auto array = dyn_cast<MemRefType>(parameter.getType()))
+        parameter.setType(getClass(array, general));
+    kernel.setType(FunctionType::get(&getContext(), kernel.front().getArgumentTypes(), {}));
+  }
+};
+} // namespace

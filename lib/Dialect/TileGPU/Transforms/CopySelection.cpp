@@ -1,0 +1,160 @@
+// The conditions of the copy engine, of multicast and of vector accesses.
+
+#include "CopySelection.h"
+
+#include "raddle/Dialect/Aref/IR/Aref.h"
+
+#include "mlir/IR/Matchers.h"
+#include "llvm/Support/FormatVariadic.h"
+
+#include <numeric>
+
+using namespace mlir;
+using namespace raddle;
+using namespace raddle::tilegpu;
+
+/// Direct stores waste bandwidth unless neighbouring lanes write this many adjacent bytes.
+static constexpr int64_t kCoalescedBytes = 64;
+
+SharedType SharedNeeds::getType(ShapedType tile, int innerAxis) const {
+  int64_t granule = extents.empty() ? 0 : granules[innerAxis];
+  return SharedType::get(tile, SharedLayout::get(extents, innerAxis, granule,
+                                                 tile::getElementBytes(tile.getElementType())));
+}
+
+static SmallVector<Value> getClusterRanks(Operation *kernel) {
+  SmallVector<Value> ranks;
+  kernel->walk([&](ClusterRankOp rank) { ranks.push_back(rank); });
+  return ranks;
+}
+
+CopySelection::CopySelection(Operation *kernel, const Target &target)
+    : kernel(kernel), target(target), facts(kernel), acrossCluster(getClusterRanks(kernel)) {}
+
+static int64_t getElementBytes(tile::AccessOpInterface access) {
+  return tile::getElementBytes(access.getTileType().getElementType());
+}
+
+int64_t CopySelection::getOffsetAlignment(tile::AccessOpInterface access) const {
+  return facts.getAlignment(access.getOffsets()[access.getArrayAxes()[getInnerAxis(access)]]);
+}
+
+std::optional<std::string> CopySelection::findObstacle(tile::AccessOpInterface access) const {
+  MemRefType array = access.getArray().getType();
+  if (!tile::getUnitAxis(array))
+    return "the array has no axis of unit stride";
+  if (!tile::isAligned(array))
+    return "the array is declared unaligned";
+  if (array.getRank() > target.copies.maxRank)
+    return llvm::formatv("the array has more than {0} axes", target.copies.maxRank);
+  if (access.getTileType().getRank() != 2)
+    return "the tile's rank is not 2";
+  if (!getContiguousAxis(access))
+    return "the tile does not run along the array's axis of unit stride";
+  if (int64_t chunk = kChunkBytes / getElementBytes(access); getOffsetAlignment(access) % chunk)
+    return llvm::formatv("the offset on the axis of unit stride may not be a multiple of {0}",
+                         chunk);
+  return std::nullopt;
+}
+
+std::optional<std::string> CopySelection::findLoadObstacle(tile::LoadOp load) const {
+  Value pad = load.getPad();
+  if (pad && !matchPattern(pad, m_PosZeroFloat()) && !matchPattern(pad, m_Zero()))
+    return "the padding value is not zero";
+  return findObstacle(load);
+}
+
+std::optional<std::string> CopySelection::findStoreObstacle(tile::StoreOp store,
+                                                            const SharedLayout &box) const {
+  if (std::optional<std::string> obstacle = findObstacle(store))
+    return obstacle;
+  if (llvm::any_of(store.getOffsets(), [&](Value at) { return facts.getRange(at).first < 0; }))
+    return "an offset may be negative";
+  for (auto [extent, length] : llvm::zip(store.getTileType().getShape(), box.extents))
+    if (extent % length)
+      return llvm::formatv("the tile's extent {0} is not a multiple of {1}", extent, length);
+  return std::nullopt;
+}
+
+bool CopySelection::shouldFetch(tile::LoadOp load) const {
+  if (isWritten(load.getArray()))
+    return false;
+  if (aref::getPlace(load).role)
+    return true;
+  scf::ForOp loop = getInnerLoop(load);
+  return loop && contains<tile::DotOp>(loop) && !findLoadObstacle(load);
+}
+
+FetchOp CopySelection::createFetch(tile::LoadOp load, SharedNeeds needs) const {
+  std::optional<std::string> obstacle = findLoadObstacle(load);
+  if (!obstacle && needs.zeroPadding)
+    obstacle = "the dot's K must be padded with zeros";
+  int inner = getInnerAxis(load);
+  if (obstacle) {
+    reportFallback(load, "this load is copied by threads and not by TMA, because " + *obstacle);
+  } else {
+    needs.extents[inner] = llvm::alignTo(needs.extents[inner], kChunkBytes / getElementBytes(load));
+    needs.extents[1 - inner] = llvm::alignTo(needs.extents[1 - inner], kSwizzleLines);
+  }
+
+  OpBuilder builder(load);
+  bool multicast = !obstacle && getClusterSize(load) > 1 && acrossCluster.isUniform(load);
+  auto fetch = FetchOp::create(builder, load.getLoc(), needs.getType(load.getType(), inner),
+                               obstacle ? CopyPath::Threads : CopyPath::Engine, load.getArray(),
+                               load.getOffsets(), obstacle ? load.getPad() : Value(),
+                               load.getAxesAttr(), multicast);
+  aref::setPlace(fetch, aref::getPlace(load));
+  return fetch;
+}
+
+void CopySelection::vectorize(tile::AccessOpInterface access) const {
+  std::optional<int> axis = getContiguousAxis(access);
+  if (!axis || !tile::isAligned(access.getArray().getType()))
+    return;
+  ShapedType type = access.getTileType();
+  int64_t width = kChunkBytes / getElementBytes(access);
+  for (int64_t length :
+       {getLayout(type).getThreadRun(*axis), type.getDimSize(*axis), getOffsetAlignment(access)})
+    width = std::gcd(width, length);
+  if (width > 1)
+    access->setAttr(kVectorAttr, Builder(access.getContext()).getI64IntegerAttr(width));
+}
+
+/// Whether the lanes of a warp, storing one vector each, cover enough adjacent bytes.
+static bool coalesces(tile::StoreOp store, int axis) {
+  ShapedType type = store.getTileType();
+  if (type.getRank() == 0)
+    return true;
+  const RegisterLayout &layout = getLayout(type);
+  int64_t run = layout.getThreadRun(axis);
+  for (PlacedDigit digit : layout.getPlacedDigits())
+    if (digit.hardware == Hardware::Lane && digit.axis == axis && digit.axisStride == run)
+      run *= digit.size;
+  return run >= type.getDimSize(axis) || run * getElementBytes(store) >= kCoalescedBytes;
+}
+
+void CopySelection::selectStore(tile::StoreOp store) {
+  RankedTensorType type = store.getValue().getType();
+  int inner = getInnerAxis(store);
+  std::optional<SharedLayout> box;
+  if (!coalesces(store, inner))
+    box = getStoreBox(type, inner);
+  if (!box)
+    return vectorize(store);
+
+  std::optional<std::string> obstacle = findStoreObstacle(store, *box);
+  if (obstacle)
+    reportFallback(store, "this store is copied by threads and not by TMA, because " + *obstacle);
+  if (!storeBuffer) {
+    auto top = OpBuilder::atBlockBegin(&kernel->getRegion(0).front());
+    int64_t bytes = getLayout(type).count(Hardware::Warp) * kStoreBoxesPerWarp * kStoreBoxBytes;
+    storeBuffer = AllocOp::create(top, store.getLoc(), bytes, kBankLineBytes * kSwizzleLines,
+                                  /*offset=*/IntegerAttr());
+  }
+  OpBuilder builder(store);
+  auto buffered = BufferedStoreOp::create(
+      builder, store.getLoc(), obstacle ? CopyPath::Threads : CopyPath::Engine, store.getValue(),
+      store.getArray(), store.getOffsets(), storeBuffer, store.getAxesAttr());
+  aref::setPlace(buffered, aref::getPlace(store));
+  store.erase();
+}

@@ -1,0 +1,59 @@
+// Chooses how each tile travels between an array and the chip.
+
+#ifndef RADDLE_LIB_DIALECT_TILEGPU_TRANSFORMS_COPYSELECTION_H
+#define RADDLE_LIB_DIALECT_TILEGPU_TRANSFORMS_COPYSELECTION_H
+
+#include "raddle/Analysis/IndexFacts.h"
+#include "raddle/Analysis/ValueFlow.h"
+#include "raddle/Dialect/TileGPU/IR/Geometry.h"
+
+namespace raddle::tilegpu {
+
+/// What the dots that read a tile from shared memory need of its layout.
+struct SharedNeeds {
+  /// Per axis: the length that instructions read, and a length that divides their offsets.
+  Coordinate extents, granules;
+  /// Whether some dot sums over padding, which must then be zero.
+  bool zeroPadding = false;
+
+  /// The needs of a tile that no dot reads.
+  explicit SharedNeeds(mlir::ShapedType tile)
+      : extents(tile.getShape()), granules(tile.getRank(), 0) {}
+
+  SharedType getType(mlir::ShapedType tile, int innerAxis) const;
+};
+
+class CopySelection {
+public:
+  CopySelection(mlir::Operation *kernel, const Target &target);
+
+  /// Whether a load that feeds no dot should still go through shared memory, to run ahead.
+  bool shouldFetch(tile::LoadOp load) const;
+
+  /// Creates, before `load`, the fetch of the same tile.
+  FetchOp createFetch(tile::LoadOp load, SharedNeeds needs) const;
+
+  /// Sets the width of a direct load or store whose tile has its layout.
+  void vectorize(tile::AccessOpInterface access) const;
+
+  /// Keeps `store`, whose tile has its layout, or replaces it by a buffered one.
+  void selectStore(tile::StoreOp store);
+
+private:
+  /// Why the engine cannot make this access, or nothing if it can.
+  std::optional<std::string> findObstacle(tile::AccessOpInterface access) const;
+  std::optional<std::string> findLoadObstacle(tile::LoadOp load) const;
+  std::optional<std::string> findStoreObstacle(tile::StoreOp store, const SharedLayout &box) const;
+  /// A power of two that divides the access's offset along the unit-stride axis.
+  int64_t getOffsetAlignment(tile::AccessOpInterface access) const;
+
+  mlir::Operation *kernel;
+  const Target &target;
+  IndexFacts facts;
+  Variance acrossCluster;
+  AllocOp storeBuffer;
+};
+
+} // namespace raddle::tilegpu
+
+#endif // RADDLE_LIB_DIALECT_TILEGPU_TRANSFORMS_COPYSELECTION_H

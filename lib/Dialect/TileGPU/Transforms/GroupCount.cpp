@@ -1,0 +1,97 @@
+// The number of warp groups that compute.
+
+#include "GroupCount.h"
+
+#include "raddle/Analysis/ValueFlow.h"
+#include "raddle/Dialect/Aref/IR/Aref.h"
+#include "raddle/Dialect/TileGPU/IR/Geometry.h"
+
+using namespace mlir;
+using namespace raddle;
+using namespace raddle::tilegpu;
+
+/// In a kernel without dots, threads with more elements than this leave no room for others to
+/// hide their loads.
+static constexpr int64_t kElementsPerThread = 32;
+
+/// The most accumulator registers that one block of the kernel keeps in each thread.
+static int64_t getAccumulatorRegisters(func::FuncOp kernel, const Target &target, int64_t groups) {
+  DenseMap<Block *, int64_t> perBlock;
+  int64_t most = 0;
+  kernel.walk([&](tile::DotOp dot) {
+    if (dot.getAcc().getDefiningOp<tile::DotOp>())
+      return;
+    MatrixTiling tiling = MatrixTiling::get(target, dot.getType().getShape(), groups);
+    perBlock[dot->getBlock()] += tiling.getAccumulatorLayout().count(Hardware::Register);
+    most = std::max(most, perBlock[dot->getBlock()]);
+  });
+  return most;
+}
+
+static int64_t chooseForDots(func::FuncOp kernel, const Target &target) {
+  auto fits = [&](int64_t groups) {
+    // One more group loads. What is not accumulators needs about twice the reserve.
+    int64_t pool = target.getEntryRegisters(groups + 1) * (groups + 1) - target.registers.reserve;
+    int64_t budget = std::min(pool / groups, target.registers.perThread);
+    return getAccumulatorRegisters(kernel, target, groups) + 2 * target.registers.reserve <= budget;
+  };
+  auto dividesRows = [&](int64_t groups) {
+    return !kernel
+                .walk([&](tile::DotOp dot) -> WalkResult {
+                  return success(
+                      MatrixTiling::get(target, dot.getType().getShape(), groups).groupsN == 1);
+                })
+                .wasInterrupted();
+  };
+  // Two groups keep the matrix unit busy while one of them does something else.
+  for (int64_t groups : {2, 3, 1})
+    if (dividesRows(groups) && fits(groups))
+      return groups;
+  return 2;
+}
+
+static int64_t chooseForElements(func::FuncOp kernel, const Target &target) {
+  int64_t largest = 0;
+  forEachValue(kernel, [&](Value value) {
+    if (auto tile = dyn_cast<RankedTensorType>(value.getType()))
+      largest = std::max(largest, tile.getNumElements());
+  });
+  // The last doubling would halve the registers of each thread, and so gain nothing.
+  int64_t groups = 1;
+  while (2 * groups < target.maxGroups &&
+         largest > groups * target.getGroupThreads() * kElementsPerThread)
+    groups *= 2;
+  return groups;
+}
+
+/// The groups of the roles that a hand-written schedule computes in.
+static std::optional<unsigned> getScheduledGroups(func::FuncOp kernel) {
+  SmallVector<aref::RoleAttr> roles = aref::getRoles(kernel);
+  if (roles.empty())
+    return std::nullopt;
+  unsigned groups = roles.back().getGroups();
+  kernel.walk([&](Operation *op) {
+    std::optional<unsigned> role = aref::getPlace(op).role;
+    if (role && *role < roles.size() && !isa<tile::LoadOp>(op) &&
+        llvm::any_of(op->getOperandTypes(), llvm::IsaPred<RankedTensorType>))
+      groups = roles[*role].getGroups();
+  });
+  return groups;
+}
+
+FailureOr<int64_t> tilegpu::chooseGroupCount(func::FuncOp kernel, const Target &target) {
+  std::optional<unsigned> mapped = getMapping(kernel).getGroups();
+  std::optional<unsigned> scheduled = getScheduledGroups(kernel);
+  if (mapped && scheduled && mapped != scheduled)
+    return kernel.emitError("the mapping asks for ")
+           << *mapped << " warp groups, but the kernel's schedule computes in " << *scheduled;
+  if (std::optional<unsigned> groups = mapped ? mapped : scheduled) {
+    if (*groups > target.maxGroups)
+      return kernel.emitError("a block of ")
+             << target.name << " has at most " << target.maxGroups << " warp groups, not "
+             << *groups;
+    return *groups;
+  }
+  return contains<tile::DotOp>(kernel) ? chooseForDots(kernel, target)
+                                       : chooseForElements(kernel, target);
+}

@@ -1,0 +1,144 @@
+// raddle-compile: the ahead-of-time compiler.
+
+#include "raddle/Compiler/Compiler.h"
+#include "raddle/Compiler/SourceFile.h"
+
+#include "llvm/Support/CommandLine.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/InitLLVM.h"
+#include "llvm/Support/WithColor.h"
+
+using namespace llvm;
+using namespace raddle;
+
+namespace {
+enum ExitStatus : uint8_t { Success, BadInput, BadUsage };
+
+struct Flags {
+  cl::OptionCategory category{"Options"};
+  cl::opt<std::string> input{cl::Positional, cl::Required, cl::desc("FILE"), cl::cat(category)};
+  cl::list<std::string> targets{"target", cl::OneOrMore, cl::CommaSeparated, cl::value_desc("T,..."),
+                                cl::desc("The chips to compile for"), cl::cat(category)};
+  cl::opt<Stage> stage{
+      "emit", cl::desc("What to write"), cl::init(Stage::Bundle), cl::cat(category),
+      cl::values(clEnumValN(Stage::Bundle, "bundle", "all variants and the launch plan (default)"),
+                 clEnumValN(Stage::LLVM, "llvm", "LLVM IR of the first variant"),
+                 clEnumValN(Stage::Assembly, "asm", "PTX of the first variant"),
+                 clEnumValN(Stage::Binary, "binary", "the cubin of the first variant"))};
+  cl::opt<std::string> mapping{"mapping", cl::value_desc("M.json"),
+                               cl::desc("Pin choices that affect only speed"), cl::cat(category)};
+  cl::opt<std::string> report{"report", cl::value_desc("R.json"),
+                              cl::desc("Write what the compiler decided"), cl::cat(category)};
+  cl::opt<bool> explain{"explain", cl::desc("Print the schedule"), cl::cat(category)};
+  cl::opt<std::string> output{"o", cl::value_desc("OUT"),
+                              cl::desc("The file to write; - is standard output"), cl::cat(category)};
+};
+
+struct Output {
+  std::string path, contents;
+};
+} // namespace
+
+static ExitStatus fail(ExitStatus status, const Twine &message) {
+  WithColor::error() << message << '\n';
+  return status;
+}
+
+static bool isSameFile(StringRef a, StringRef b) {
+  return !a.empty() && a != "-" && (a == b || sys::fs::equivalent(a, b));
+}
+
+/// Writes every file beside its place first, so that a failure leaves none of them changed.
+static Error writeAll(ArrayRef<Output> outputs) {
+  SmallVector<std::pair<sys::fs::TempFile, StringRef>, 2> staged;
+  auto write = [](raw_fd_ostream &stream, const Output &output) -> Error {
+    stream << output.contents;
+    stream.flush();
+    std::error_code code = stream.error();
+    stream.clear_error();
+    return code ? createFileError(output.path, code) : Error::success();
+  };
+  auto stage = [&](const Output &output) -> Error {
+    if (output.path == "-" ||
+        (sys::fs::exists(output.path) && !sys::fs::is_regular_file(output.path))) {
+      std::error_code code;
+      raw_fd_ostream stream(output.path, code);
+      return code ? createFileError(output.path, code) : write(stream, output);
+    }
+    Expected<sys::fs::TempFile> file = sys::fs::TempFile::create(output.path + ".%%%%%%");
+    if (!file)
+      return createFileError(output.path, file.takeError());
+    raw_fd_ostream stream(file->FD, /*shouldClose=*/false);
+    staged.emplace_back(std::move(*file), output.path);
+    return write(stream, output);
+  };
+
+  Error error = Error::success();
+  for (const Output &output : outputs)
+    if (!error)
+      error = stage(output);
+  for (auto &[file, path] : staged) {
+    Error next = error ? file.discard() : file.keep(path);
+    error = joinErrors(std::move(error), std::move(next));
+  }
+  return error;
+}
+
+static std::string getContents(const Compilation &compilation, Stage stage) {
+  switch (stage) {
+  case Stage::LLVM:
+    return compilation.llvmIR;
+  case Stage::Assembly:
+    return compilation.assembly;
+  case Stage::Binary:
+    return compilation.binary;
+  case Stage::Bundle:
+    return bundle::serialize(compilation.bundle);
+  }
+  llvm_unreachable("all stages are handled");
+}
+
+int main(int argc, char **argv) {
+  InitLLVM init(argc, argv);
+  Flags flags;
+  cl::HideUnrelatedOptions(flags.category);
+  if (!cl::ParseCommandLineOptions(argc, argv, "Compiles a tile program for a GPU\n", &errs()))
+    return BadUsage;
+  bool reports = !flags.report.empty() || flags.explain;
+  if (flags.output.empty() && !reports)
+    return fail(BadUsage, "nothing to do; give -o, --report or --explain");
+  if (StringRef(flags.report).ends_with_insensitive(".html"))
+    return fail(BadUsage, "a report is written as JSON; name a .json file, or use --explain");
+  if (flags.stage != Stage::Bundle && flags.targets.size() > 1)
+    return fail(BadUsage, "only a bundle holds several targets");
+  for (StringRef written : {StringRef(flags.output), StringRef(flags.report)})
+    if (isSameFile(written, flags.input) || isSameFile(written, flags.mapping))
+      return fail(BadUsage, "'" + written + "' is an input, and would be overwritten");
+  if (isSameFile(flags.output, flags.report))
+    return fail(BadUsage, "-o and --report name the same file");
+
+  // A report has the assembler's figures, and describes only the first variant.
+  CompileOptions options{flags.targets, {}, flags.stage};
+  if (reports && (flags.output.empty() || options.stage < Stage::Binary))
+    options.stage = Stage::Binary;
+  if (!flags.mapping.empty())
+    if (Error error = Mapping::read(flags.mapping).moveInto(options.mapping))
+      return fail(BadInput, toString(std::move(error)));
+  std::unique_ptr<SourceFile> source = SourceFile::open(flags.input);
+  if (!source)
+    return BadInput;
+  FailureOr<Compilation> compilation = compile(source->getModule(), options);
+  if (failed(compilation))
+    return BadInput;
+
+  SmallVector<Output> outputs;
+  if (!flags.report.empty())
+    outputs.push_back({flags.report, formatv("{0:2}\n", compilation->report.toJSON())});
+  if (!flags.output.empty())
+    outputs.push_back({flags.output, getContents(*compilation, flags.stage)});
+  if (Error error = writeAll(outputs))
+    return fail(BadInput, "cannot write " + toString(std::move(error)));
+  if (flags.explain)
+    compilation->report.explain(outs());
+  return Success;
+}
