@@ -77,7 +77,6 @@ def test_failures_are_told_apart_and_stop_nothing(kit):
             case("wrong", [dataclasses.replace(a, form="transposed"), b, output(8, 8)]),
             case("type", [a, b, output(8, 8, dtype="f16")]),
             case("fault", [a, bf16(0, 4096), output(8, 4096)]),
-            case("leak", [a, bf16(7, 8), output(8, 8)]),
             case("cut", bundle="bundles/cut.rdl"),
             case("columns", [dataclasses.replace(a, form="columns"), b, output(8, 8)]),
             case("exact", [Operand("integers", "bf16", (8, 8))] * 2 + [output(8, 8)]),
@@ -90,8 +89,18 @@ def test_failures_are_told_apart_and_stop_nothing(kit):
     assert re.search(r"fault: .*launching 'matmul' failed.*ld\.global", result.stdout, re.DOTALL)
     assert re.search(r"cut: .*truncated", result.stdout)
     assert re.search(r"columns +general +passed", result.stdout)
-    assert result.stdout.endswith("2 passed, 5 failed\n")
-    assert "leak: the largest error is nan" in result.stdout
+    assert result.stdout.endswith("2 passed, 4 failed\n")
+
+
+def test_reading_past_an_array_fails(kit, monkeypatch):
+    class Shifted(check.Launch):
+        def __init__(self, device, bundle, arguments, stream):
+            arguments[1].data += 2
+            super().__init__(device, bundle, arguments, stream)
+
+    monkeypatch.setattr(check, "Launch", Shifted)
+    result = check.check(check.Setup(kit, EMULATOR, "numpy"), case("first"))
+    assert result.status != PASSED and "the largest error is nan" in result.message
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,3 @@ raddle_add_library(RaddleRunValues LLVM
 raddle_add_tool(raddle-run MLIR
   SOURCES Options.cpp PtxBundle.cpp RunBundle.cpp RunSource.cpp raddle-run.cpp
   LINK RaddleCompiler RaddleEmulator RaddleInterpreter RaddleRunValues)
-
-# Linked after RaddleCompiler, so it is used only for what that does not define.
-raddle_add_library(RaddleRunNoBackEnd MLIR SOURCES NoBackEnd.cpp)
-target_link_libraries(raddle-run PRIVATE RaddleRunNoBackEnd)
