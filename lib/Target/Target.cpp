@@ -27,7 +27,7 @@ static constexpr std::array kTargets = {
         .arithmeticRate = 128,
         .transcendentalRate = 16,
         .registers =
-            {.perProcessor = 65536, .perThread = 255, .step = 8, .reserve = 24, .copyBudget = 56},
+            {.perProcessor = 65536, .perThread = 255, .step = 8, .reserve = 24, .engineBudget = 32, .copyBudget = 56},
         .matrix = {.m = 64,
                    .nStep = 8,
                    .nMax = 256,

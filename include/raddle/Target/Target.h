@@ -39,10 +39,10 @@ struct RegisterFile {
   int64_t perThread;
   /// Budgets are multiples of this.
   int64_t step;
-  /// What a thread needs beside its tiles. Also the least budget, and enough to drive the engine.
+  /// What a thread needs beside its tiles. Also the least budget.
   int64_t reserve;
-  /// The budget of a role whose threads copy tiles themselves.
-  int64_t copyBudget;
+  /// What a role needs if it only drives the copy engine, and if its threads copy tiles themselves.
+  int64_t engineBudget, copyBudget;
 };
 
 struct Target {

@@ -70,14 +70,11 @@ private:
 } // namespace
 
 /// Adds the tensor maps to the parameters, and computes at the entry what all ops share.
-static void prepare(func::FuncOp kernel, KernelState &state) {
+static void prepare(func::FuncOp kernel, ArrayRef<TensorMap> maps, KernelState &state) {
   auto pointer = LLVM::LLVMPointerType::get(kernel.getContext());
-  SmallVector<TensorMap> maps = collectTensorMaps(state.target, kernel);
   unsigned first = kernel.getNumArguments();
-  for (unsigned index : llvm::seq<unsigned>(first, first + maps.size())) {
+  for (unsigned index : llvm::seq<unsigned>(first, first + maps.size()))
     (void)kernel.insertArgument(index, pointer, /*argAttrs=*/{}, kernel.getLoc());
-    state.vendor.declareTensorMap(kernel, index);
-  }
   Emitter e(state, kernel, OpBuilder::atBlockBegin(&kernel.front()));
   // The conversion replaces the parameters, but not an op that takes one.
   auto addresses = llvm::map_to_vector(kernel.getArguments().drop_front(first), [&](Value map) {
@@ -113,8 +110,8 @@ static LogicalResult lowerTiles(func::FuncOp kernel, const KernelState &state) {
   });
 
   Lowerings lowerings;
-  for (StringRef dialect : {"arith", "math"})
-    for (RegisteredOperationName name : context->getRegisteredOperationsByDialect(dialect))
+  for (RegisteredOperationName name : context->getRegisteredOperations())
+    if (isa<arith::ArithDialect, math::MathDialect>(name.getDialect()))
       lowerings.add(name.getStringRef(), lowerElementwise);
   lowerings.add(lowerGroupIndex);
   addRegisterLowerings(lowerings);
@@ -191,9 +188,12 @@ static LogicalResult lowerScalars(func::FuncOp kernel) {
 
 LogicalResult raddle::lowerToLLVM(func::FuncOp kernel, const Target &target, const Vendor &vendor) {
   KernelState state{target, vendor};
-  prepare(kernel, state);
+  SmallVector<TensorMap> maps = collectTensorMaps(target, kernel);
+  prepare(kernel, maps, state);
   if (failed(lowerTiles(kernel, state)))
     return failure();
+  for (BlockArgument map : kernel.getArguments().take_back(maps.size()))
+    vendor.declareTensorMap(kernel, map.getArgNumber());
   lowerRoles(kernel, state);
   expandMath(kernel, vendor);
   return lowerScalars(kernel);

@@ -51,6 +51,18 @@ Results raddle::lowerElementwise(Operation *op, ArrayRef<ValueRange> operands, E
   return results;
 }
 
+/// Rounding in pairs takes half the instructions, and LLVM cannot then part the two halves.
+static Results lowerNarrowing(arith::TruncFOp op, Operands<arith::TruncFOp> in, Emitter &e) {
+  Type element = getElementTypeOrSelf(op.getType());
+  ValueRange wide = in.getIn();
+  if (!wide.front().getType().isF32() || !isPacked(element, std::ssize(wide)))
+    return lowerElementwise(op, wide, e);
+  Results pairs;
+  for (size_t first = 0; first < wide.size(); first += 2)
+    pairs.push_back(e.vendor.narrowPair(e, wide[first], wide[first + 1], VectorType::get(2, element)));
+  return pairs;
+}
+
 static Results lowerConstant(arith::ConstantOp op, Operands<arith::ConstantOp>, Emitter &e) {
   TypedAttr value = op.getValue();
   if (auto splat = dyn_cast<SplatElementsAttr>(value))
@@ -180,6 +192,7 @@ static Results lowerReduce(Op op, Operands<Op> in, Emitter &e) {
 }
 
 void raddle::addRegisterLowerings(Lowerings &lowerings) {
+  lowerings.add(lowerNarrowing);
   lowerings.add(lowerConstant);
   lowerings.add(lowerIota);
   lowerings.add(lowerBroadcast);

@@ -149,7 +149,8 @@ static Results lowerAlloc(AllocOp op, Operands<AllocOp>, Emitter &e) {
 }
 
 static Results lowerView(ViewOp op, Operands<ViewOp> in, Emitter &e) {
-  return {e(in.getMemory()[0]) + in.getOffset()[0]};
+  return {arith::AddIOp::create(e, in.getMemory()[0], in.getOffset()[0],
+                                arith::IntegerOverflowFlags::nuw)};
 }
 
 void raddle::addSharedMemoryLowerings(Lowerings &lowerings) {

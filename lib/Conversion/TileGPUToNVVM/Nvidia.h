@@ -17,6 +17,7 @@ public:
   Value shuffle(Emitter &e, Value word, Value lane) const override;
   void syncWarp(Emitter &e) const override;
   Value elect(Emitter &e) const override;
+  Value narrowPair(Emitter &e, Value low, Value high, mlir::VectorType pair) const override;
   Value exp2(mlir::ImplicitLocOpBuilder &builder, Value x) const override;
   void setRegisters(Emitter &e, int64_t entry, int64_t budget) const override;
 

@@ -47,6 +47,14 @@ Value Nvidia::elect(Emitter &e) const {
   return NVVM::ElectSyncOp::create(e, e.getI1Type(), /*membermask=*/Value());
 }
 
+Value Nvidia::narrowPair(Emitter &e, Value low, Value high, VectorType pair) const {
+  Ptx ptx(e);
+  ptx.out(e.getI32Type());
+  std::string upper = ptx.in(high), lower = ptx.in(low);
+  StringRef type = pair.getElementType().isBF16() ? "bf16x2" : "f16x2";
+  return e.bitcast(ptx.emitPure(llvm::formatv("cvt.rn.{0}.f32 $0, {1}, {2};", type, upper, lower))[0], pair);
+}
+
 Value Nvidia::exp2(ImplicitLocOpBuilder &builder, Value x) const {
   return LLVM::CallIntrinsicOp::create(builder, x.getType(),
                                        builder.getStringAttr("llvm.nvvm.ex2.approx.ftz"), x)

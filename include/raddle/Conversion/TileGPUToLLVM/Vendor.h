@@ -39,6 +39,9 @@ public:
   virtual void syncWarp(Emitter &e) const = 0;
   /// True in one lane of the warp, always the same.
   virtual mlir::Value elect(Emitter &e) const = 0;
+  /// Rounds two f32 to nearest even, giving a packed `pair` of 16-bit floats.
+  virtual mlir::Value narrowPair(Emitter &e, mlir::Value low, mlir::Value high,
+                                 mlir::VectorType pair) const = 0;
   /// 2 to the power of an f32.
   virtual mlir::Value exp2(mlir::ImplicitLocOpBuilder &builder, mlir::Value x) const = 0;
 

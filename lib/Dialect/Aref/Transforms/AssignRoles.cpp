@@ -206,7 +206,7 @@ void aref::assignRegisters(func::FuncOp kernel, const Target &target) {
   const RegisterFile &file = target.registers;
 
   // What each role needs if it only copies; one that computes takes a share of what is left.
-  SmallVector<std::optional<int64_t>> budgets(roles.size(), file.reserve);
+  SmallVector<std::optional<int64_t>> budgets(roles.size(), file.engineBudget);
   kernel.walk([&](Operation *op) {
     std::optional<unsigned> role = getPlace(op).role;
     if (!role || !budgets[*role])
@@ -232,8 +232,13 @@ void aref::assignRegisters(func::FuncOp kernel, const Target &target) {
   int64_t share = sharers ? std::min((entry * groups - taken) / sharers, file.perThread) : 0;
   share = std::max(share / file.step * file.step, file.reserve);
 
+  int64_t spare = std::max<int64_t>(entry * groups - taken - share * sharers, 0);
+
   SmallVector<Attribute> result;
   for (auto [role, budget] : llvm::zip(roles, budgets)) {
+    // What does not divide among the roles that compute goes to the first that copies.
+    if (budget && !role.getRegisters())
+      *budget = std::min(entry, *budget + std::exchange(spare, 0) / role.getGroups() / file.step * file.step);
     int64_t registers = role.getRegisters().value_or(rebalance ? budget.value_or(share) : entry);
     result.push_back(RoleAttr::get(kernel.getContext(), role.getGroups(), registers));
   }

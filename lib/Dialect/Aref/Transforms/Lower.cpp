@@ -98,8 +98,9 @@ Value Lowering::createBarriers(int64_t count, int64_t arrivals) {
 }
 
 static Value view(ImplicitLocOpBuilder &builder, Value buffer, Type type, Value slot) {
+  Value bytes = Int::i32(builder, getSlotBytes(cast<SharedType>(type)));
   return ViewOp::create(builder, type, buffer,
-                        Int(builder, slot) * getSlotBytes(cast<SharedType>(type)));
+                        arith::MulIOp::create(builder, slot, bytes, arith::IntegerOverflowFlags::nuw));
 }
 
 void Lowering::lowerPut(PutOp put, const Ring &ring, Value slot, Value phase) {

@@ -31,7 +31,7 @@ static int64_t getAccumulatorRegisters(func::FuncOp kernel, const Target &target
 static int64_t chooseForDots(func::FuncOp kernel, const Target &target) {
   auto fits = [&](int64_t groups) {
     // One more group loads. What is not accumulators needs about twice the reserve.
-    int64_t pool = target.getEntryRegisters(groups + 1) * (groups + 1) - target.registers.reserve;
+    int64_t pool = target.getEntryRegisters(groups + 1) * (groups + 1) - target.registers.engineBudget;
     int64_t budget = std::min(pool / groups, target.registers.perThread);
     return getAccumulatorRegisters(kernel, target, groups) + 2 * target.registers.reserve <= budget;
   };
