@@ -40,6 +40,7 @@ bundle::Result<Api> Api::load(const GetProcAddress &getProcAddress) {
   if (missing)
     return bundle::makeError("the CUDA driver has no ", missing,
                              "; Raddle needs a driver for CUDA 12.0 or later");
+  bind(api.funcGetParamInfo, "cuFuncGetParamInfo");
   return api;
 }
 

@@ -46,6 +46,34 @@ Result<int64_t> countResidentClusters(const Device &device, cuda::Function kerne
   return int64_t{std::max(count, 1)};
 }
 
+size_t getArgumentBytes(const bundle::KernelArgument &argument,
+                        std::span<const bundle::Parameter> parameters) {
+  if (const auto *scalar = std::get_if<bundle::ScalarArgument>(&argument))
+    return getByteWidth(parameters[scalar->parameter].type);
+  if (const auto *computed = std::get_if<bundle::ExprArgument>(&argument))
+    return getByteWidth(computed->type);
+  return std::holds_alternative<bundle::TensorMapArgument>(argument) ? sizeof(cuda::TensorMap)
+                                                                     : sizeof(cuda::DevicePointer);
+}
+
+/// At launch the driver reads as many arguments and bytes as the kernel declares, given or not.
+Status checkKernelParameters(const cuda::Api &api, cuda::Function kernel,
+                             const bundle::Variant &variant,
+                             std::span<const bundle::Parameter> parameters) {
+  size_t offset = 0;
+  size_t bytes = 0;
+  // The query fails past the last parameter.
+  for (size_t i = 0; api.funcGetParamInfo && api.funcGetParamInfo(kernel, i, &offset, &bytes) == 0;
+       ++i) {
+    size_t given =
+        i < variant.arguments.size() ? getArgumentBytes(variant.arguments[i], parameters) : 0;
+    if (given != bytes)
+      return makeError("parameter ", i, " of '", variant.entry, "' has ", bytes,
+                       " bytes, but the launch plan gives it ", given);
+  }
+  return {};
+}
+
 /// Opts in to more than 48 KB of shared memory and more than 8 blocks a cluster.
 Status raiseLimits(const Device &device, cuda::Function kernel, const bundle::Variant &variant,
                    uint32_t &allowedSharedBytes) {
@@ -144,6 +172,7 @@ Status Function::loadKernels() {
       RADDLE_TRY(
           api.check(api.moduleGetFunction(&kernel, modules[variant.module], variant.entry.c_str()),
                     concat("finding the kernel '", variant.entry, "'")));
+      RADDLE_TRY(checkKernelParameters(api, kernel, variant, parameters));
       RADDLE_TRY(raiseLimits(*device, kernel, variant, allowedSharedBytes[kernel]));
       Result<int64_t> resident = countResidentClusters(*device, kernel, variant);
       RADDLE_TRY(resident);

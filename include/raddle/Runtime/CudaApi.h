@@ -77,7 +77,7 @@ static_assert(sizeof(LaunchConfig) == 56 && offsetof(LaunchConfig, stream) == 32
 /// Finds an entry point by its exported name, such as "cuMemAlloc_v2"; null if there is none.
 using GetProcAddress = std::function<void *(const char *name)>;
 
-/// The entry points, all of which CUDA 12.0 has.
+/// The entry points. CUDA 12.0 has all that are not marked.
 struct Api {
   static bundle::Result<Api> load(const GetProcAddress &getProcAddress);
 
@@ -102,6 +102,8 @@ struct Api {
   Code (*moduleLoadData)(Module *, const void *image);
   Code (*moduleUnload)(Module);
   Code (*moduleGetFunction)(Function *, Module, const char *name);
+  /// Null before CUDA 12.4.
+  Code (*funcGetParamInfo)(Function, size_t index, size_t *offset, size_t *bytes);
   Code (*funcSetAttribute)(Function, FunctionAttribute, int value);
   Code (*occupancyMaxActiveBlocksPerMultiprocessor)(int *blocks, Function, int threads,
                                                     size_t sharedBytes);

@@ -84,6 +84,16 @@ TEST(DriverCalls, TheCallersContextIsPutBack) {
   EXPECT_EQ(current, &foreign);
 }
 
+TEST(DriverCalls, APlanMustMatchItsKernelWhereTheDriverCanTell) {
+  auto device = openWith({});
+  bundle::Bundle wide = makeBundle({}, {makeVariant("record", {bundle::ExprArgument{1}})});
+  EXPECT_TRUE(failsWith(Function::load(*device, wide),
+                        "parameter 1 of 'record' has 4 bytes, but the launch plan gives it 8"));
+  EXPECT_TRUE(failsWith(Function::load(*device, makeBundle({}, {makeVariant("record", {})})),
+                        "gives it 0"));
+  EXPECT_TRUE(succeeds(Function::load(*openWith({{"cuFuncGetParamInfo", nullptr}}), wide)));
+}
+
 TEST(DriverCalls, AMissingDriverOrEntryPointIsNamed) {
   EXPECT_TRUE(failsWith(Device::open("libabsent.so"), "cannot load the CUDA driver: libabsent.so"));
   EXPECT_TRUE(failsWith(openWith({{"cuTensorMapEncodeTiled", nullptr}}),
