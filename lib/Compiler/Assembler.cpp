@@ -92,7 +92,8 @@ Expected<std::string> Assembler::run(ArrayRef<StringRef> arguments) const {
   SmallVector<StringRef> command = {path};
   append_range(command, arguments);
   std::string problem;
-  int status = sys::ExecuteAndWait(path, command, std::nullopt, {StringRef(), log.path.str(), log.path.str()},
+  int status = sys::ExecuteAndWait(path, command, std::nullopt,
+                                   {StringRef(), log.path.str(), log.path.str()},
                                    /*SecondsToWait=*/0, /*MemoryLimit=*/0, &problem);
   Expected<std::string> output = log.read();
   if (!output || status == 0)

@@ -37,10 +37,10 @@ static LogicalResult applyMapping(func::FuncOp kernel, const Mapping &mapping) {
   MappingAttr own = getMapping(kernel);
   auto pick = [](auto first, auto second) { return first ? first : second; };
   auto merged = MappingAttr::getChecked(
-      [&] { return kernel.emitError(); }, kernel.getContext(), pick(mapping.groups, own.getGroups()),
-      pick(mapping.stages, own.getStages()), pick(mapping.cluster, own.getCluster()),
-      pick(mapping.order, own.getOrder()), pick(mapping.persistent, own.getPersistent()),
-      pick(mapping.specialize, own.getSpecialize()));
+      [&] { return kernel.emitError(); }, kernel.getContext(),
+      pick(mapping.groups, own.getGroups()), pick(mapping.stages, own.getStages()),
+      pick(mapping.cluster, own.getCluster()), pick(mapping.order, own.getOrder()),
+      pick(mapping.persistent, own.getPersistent()), pick(mapping.specialize, own.getSpecialize()));
   if (!merged)
     return failure();
   kernel->setAttr(kMappingAttr, merged);
@@ -94,7 +94,8 @@ LogicalResult VariantCompiler::runPasses(function_ref<void(OpPassManager &)> add
 /// The source may be at any level that raddle-opt prints, and joins the passes there.
 LogicalResult VariantCompiler::compileToMemoryLevel(bool general) {
   if (failed(runPasses([&](OpPassManager &passes) {
-        passes.addNestedPass<func::FuncOp>(createTileGPUConfigurePass({target.name.str(), general}));
+        passes.addNestedPass<func::FuncOp>(
+            createTileGPUConfigurePass({target.name.str(), general}));
       })))
     return failure();
 

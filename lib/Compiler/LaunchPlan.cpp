@@ -117,12 +117,13 @@ static void addConditions(BlockArgument argument, const Target &target,
     if (byEngine)
       require(Expr::lt(0, extent), "is not empty");
     if (axis != unit && alignment > 1)
-      require(divides(alignment, stride), "has a stride of a multiple of ", alignment * elementBytes,
-              " bytes on axis ", axis);
+      require(divides(alignment, stride), "has a stride of a multiple of ",
+              alignment * elementBytes, " bytes on axis ", axis);
     if (axis != unit && byEngine)
       require(Expr::logicalAnd(Expr::lt(0, stride),
                                Expr::lt(stride, target.copies.strideLimit / elementBytes)),
-              "has a stride above 0 and below ", target.copies.strideLimit, " bytes on axis ", axis);
+              "has a stride above 0 and below ", target.copies.strideLimit, " bytes on axis ",
+              axis);
   }
 }
 

@@ -47,7 +47,8 @@ static Error set(Mapping &mapping, StringRef name, const json::Value &value) {
       return createStringError(formatv("'{0}' must be true or false, not {1}", name, value));
     return Error::success();
   }
-  return createStringError(formatv("unknown key '{0}'; the keys are: {1}", name, join(names, ", ")));
+  return createStringError(
+      formatv("unknown key '{0}'; the keys are: {1}", name, join(names, ", ")));
 }
 
 Expected<Mapping> Mapping::parse(StringRef text) {

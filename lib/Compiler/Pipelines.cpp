@@ -61,8 +61,9 @@ struct Options : PassPipelineOptions<Options> {
 } // namespace
 
 void raddle::registerPipelines() {
-  static constexpr std::array kStretches = {addSplitPasses,    addSchedulePasses, addSpecializePasses,
-                                            addPipelinePasses, addMemoryPasses,   addCodePasses};
+  static constexpr std::array kStretches = {addSplitPasses,      addSchedulePasses,
+                                            addSpecializePasses, addPipelinePasses,
+                                            addMemoryPasses,     addCodePasses};
   auto add = [](StringRef name, StringRef description, void (*last)(OpPassManager &)) {
     PassPipelineRegistration<Options>(
         name, description, [last](OpPassManager &passes, const Options &options) {

@@ -18,9 +18,9 @@
 using namespace mlir;
 
 void raddle::registerDialects(DialectRegistry &registry) {
-  registry.insert<aref::ArefDialect, tile::TileDialect, tilegpu::TileGPUDialect,
-                  arith::ArithDialect, func::FuncDialect, math::MathDialect, memref::MemRefDialect,
-                  scf::SCFDialect>();
+  registry
+      .insert<aref::ArefDialect, tile::TileDialect, tilegpu::TileGPUDialect, arith::ArithDialect,
+              func::FuncDialect, math::MathDialect, memref::MemRefDialect, scf::SCFDialect>();
   nvvm::registerDialects(registry);
 }
 

@@ -16,8 +16,11 @@ static json::Array toArray(const Range &range, Function convert) {
 }
 
 static json::Value stepToJSON(const Report::Step &step) {
-  json::Object object{{"line", step.line},   {"op", step.name},    {"role", step.role},
-                      {"stage", step.stage}, {"order", step.order}};
+  json::Object object{{"line", step.line},
+                      {"op", step.name},
+                      {"role", step.role},
+                      {"stage", step.stage},
+                      {"order", step.order}};
   if (step.turn)
     object["turn"] = *step.turn;
   return object;

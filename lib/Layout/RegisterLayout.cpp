@@ -54,9 +54,11 @@ RegisterLayout RegisterLayout::blocked(ArrayRef<int64_t> shape, int innerAxis, i
   }
   // Coalescing is worth some padding, so a few lanes always lie along the inner axis.
   if (rank)
-    lanes /= take(Hardware::Lane,
-                  std::gcd(std::min<int64_t>(kCoalescedLanes, llvm::bit_floor<uint64_t>(left[innerAxis])), lanes),
-                  innerAxis);
+    lanes /= take(
+        Hardware::Lane,
+        std::gcd(std::min<int64_t>(kCoalescedLanes, llvm::bit_floor<uint64_t>(left[innerAxis])),
+                 lanes),
+        innerAxis);
   // Sizes that divide the extents come first; padding only takes up the threads still idle.
   auto spread = [&](Hardware hardware, int64_t threads, auto &&order) {
     for (int axis : order)

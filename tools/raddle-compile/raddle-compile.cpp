@@ -17,8 +17,12 @@ enum ExitStatus : uint8_t { Success, BadInput, BadUsage };
 struct Flags {
   cl::OptionCategory category{"Options"};
   cl::opt<std::string> input{cl::Positional, cl::Required, cl::desc("FILE"), cl::cat(category)};
-  cl::list<std::string> targets{"target", cl::OneOrMore, cl::CommaSeparated, cl::value_desc("T,..."),
-                                cl::desc("The chips to compile for"), cl::cat(category)};
+  cl::list<std::string> targets{"target",
+                                cl::OneOrMore,
+                                cl::CommaSeparated,
+                                cl::value_desc("T,..."),
+                                cl::desc("The chips to compile for"),
+                                cl::cat(category)};
   cl::opt<Stage> stage{
       "emit", cl::desc("What to write"), cl::init(Stage::Bundle), cl::cat(category),
       cl::values(clEnumValN(Stage::Bundle, "bundle", "all variants and the launch plan (default)"),
@@ -31,7 +35,8 @@ struct Flags {
                               cl::desc("Write what the compiler decided"), cl::cat(category)};
   cl::opt<bool> explain{"explain", cl::desc("Print the schedule"), cl::cat(category)};
   cl::opt<std::string> output{"o", cl::value_desc("OUT"),
-                              cl::desc("The file to write; - is standard output"), cl::cat(category)};
+                              cl::desc("The file to write; - is standard output"),
+                              cl::cat(category)};
 };
 
 struct Output {

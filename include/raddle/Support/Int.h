@@ -51,8 +51,8 @@ public:
   Int equals(Operand other) const { return compare(mlir::arith::CmpIPredicate::eq, other); }
   /// For a condition: `ifTrue` where it holds, else `ifFalse`.
   Int select(Int ifTrue, Operand ifFalse) const {
-    return {*builder, builder->createOrFold<mlir::arith::SelectOp>(value, ifTrue.value,
-                                                                   ifTrue.get(ifFalse))};
+    return {*builder,
+            builder->createOrFold<mlir::arith::SelectOp>(value, ifTrue.value, ifTrue.get(ifFalse))};
   }
 
   /// Truncates, or extends with zeros.

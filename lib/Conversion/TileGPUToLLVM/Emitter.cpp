@@ -126,9 +126,9 @@ Value Emitter::toVector(ValueRange elements) {
   Value vector = LLVM::PoisonOp::create(
       *this, VectorType::get(static_cast<int64_t>(elements.size()), isBit ? getI8Type() : type));
   for (auto [index, element] : llvm::enumerate(elements))
-    vector = LLVM::InsertElementOp::create(*this, vector,
-                                           isBit ? Value((*this)(element).to(getI8Type())) : element,
-                                           i32(static_cast<int64_t>(index)));
+    vector = LLVM::InsertElementOp::create(
+        *this, vector, isBit ? Value((*this)(element).to(getI8Type())) : element,
+        i32(static_cast<int64_t>(index)));
   return vector;
 }
 

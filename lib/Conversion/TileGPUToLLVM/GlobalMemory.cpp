@@ -82,8 +82,9 @@ static Results lowerLoad(tile::LoadOp op, Operands<tile::LoadOp> in, Emitter &e)
   for (ArrayRef<int64_t> run : getRuns(layout, getInnerAxis(op), width)) {
     Point point = origin + layout.coordinateOf({run.front()});
     auto [pointer, exists] = window.locate(point);
-    Value vector = e.vendor.load(e, pointer, exists & e.isInside(layout, op.getType().getShape(), point),
-                                 pad, !isWritten(op.getArray()));
+    Value vector =
+        e.vendor.load(e, pointer, exists & e.isInside(layout, op.getType().getShape(), point), pad,
+                      !isWritten(op.getArray()));
     for (auto [reg, value] : llvm::zip(run, e.fromVector(vector, element)))
       results[reg] = value;
   }
@@ -101,8 +102,9 @@ static void lowerStore(tile::StoreOp op, Operands<tile::StoreOp> in, Emitter &e)
   for (ArrayRef<int64_t> run : getRuns(layout, getInnerAxis(op), getVectorWidth(op))) {
     Point point = origin + layout.coordinateOf({run.front()});
     auto [pointer, exists] = window.locate(point);
-    e.vendor.store(e, pointer, exists & e.isInside(layout, type.getShape(), point) & owner,
-                   e.toVector(llvm::map_to_vector(run, [&](int64_t reg) { return elements[reg]; })));
+    e.vendor.store(
+        e, pointer, exists & e.isInside(layout, type.getShape(), point) & owner,
+        e.toVector(llvm::map_to_vector(run, [&](int64_t reg) { return elements[reg]; })));
   }
 }
 

@@ -35,7 +35,8 @@ static void lowerType(Type type, SmallVectorImpl<Type> &lowered) {
     lowered.push_back(LLVM::LLVMPointerType::get(type.getContext(), kGlobalSpace));
     lowered.append(2 * array.getRank(), builder.getI64Type());
   } else {
-    lowered.push_back(isa<SharedType, MemoryType>(type) ? builder.getI32Type() : lowerElement(type));
+    lowered.push_back(isa<SharedType, MemoryType>(type) ? builder.getI32Type()
+                                                        : lowerElement(type));
   }
 }
 

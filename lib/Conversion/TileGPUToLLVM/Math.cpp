@@ -56,7 +56,8 @@ void raddle::expandMath(Operation *kernel, const Vendor &vendor) {
     if (isa<math::ExpOp>(op))
       power = arith::MulFOp::create(
           builder, power,
-          arith::ConstantOp::create(builder, builder.getF32FloatAttr(std::numbers::log2e_v<float>)));
+          arith::ConstantOp::create(builder,
+                                    builder.getF32FloatAttr(std::numbers::log2e_v<float>)));
     op->replaceAllUsesWith(ValueRange(vendor.exp2(builder, power)));
     op->erase();
   });

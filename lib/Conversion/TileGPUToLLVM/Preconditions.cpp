@@ -2,7 +2,6 @@
 
 #include "Parts.h"
 
-
 #include "raddle/Dialect/Aref/Transforms/Schedule.h"
 #include "raddle/Dialect/TileGPU/Transforms/Passes.h"
 
@@ -91,7 +90,8 @@ static LogicalResult checkOp(Operation *op, const Target &target) {
   std::optional<unsigned> role = aref::getEnclosingRole(op);
   int64_t groups = role ? op->getParentOfType<aref::ParallelOp>().getRole(*role).getGroups() : 0;
   auto sync = dyn_cast<SyncOp>(op);
-  if (!role && (isa<tile::AccessOpInterface, LeaderOp>(op) || (sync && sync.getScope() == Scope::Role)))
+  if (!role &&
+      (isa<tile::AccessOpInterface, LeaderOp>(op) || (sync && sync.getScope() == Scope::Role)))
     return op->emitOpError("must be in a role");
   for (Type type : llvm::concat<Type>(op->getOperandTypes(), op->getResultTypes())) {
     // A constant may have been hoisted out of its role.
@@ -106,7 +106,8 @@ static LogicalResult checkOp(Operation *op, const Target &target) {
       .Case<tile::BroadcastOp, tile::TransposeOp>([&](auto shape) {
         if (!hasLayout(shape.getSource().getType()))
           return success();
-        return requireLayout(op, shape.getSource(), getOperandLayout(op, getLayout(shape.getType())));
+        return requireLayout(op, shape.getSource(),
+                             getOperandLayout(op, getLayout(shape.getType())));
       })
       .Case([&](tile::ReduceOp reduce) -> LogicalResult {
         const RegisterLayout &source = getLayout(reduce.getSource().getType());

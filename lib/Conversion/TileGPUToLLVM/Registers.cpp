@@ -17,8 +17,8 @@ static int64_t countRegisters(Type type) {
 
 /// One op on scalars, like `op`.
 static SmallVector<Value> applyOnce(Operation *op, ValueRange operands, Emitter &e) {
-  auto types = llvm::map_to_vector(op->getResultTypes(),
-                                   [](Type type) { return lowerElement(getElementTypeOrSelf(type)); });
+  auto types = llvm::map_to_vector(
+      op->getResultTypes(), [](Type type) { return lowerElement(getElementTypeOrSelf(type)); });
   if (isa<arith::IndexCastOp, arith::IndexCastUIOp>(op)) {
     bool widens = operands[0].getType().getIntOrFloatBitWidth() < types[0].getIntOrFloatBitWidth();
     if (widens && isa<arith::IndexCastOp>(op))
@@ -59,7 +59,8 @@ static Results lowerNarrowing(arith::TruncFOp op, Operands<arith::TruncFOp> in, 
     return lowerElementwise(op, wide, e);
   Results pairs;
   for (size_t first = 0; first < wide.size(); first += 2)
-    pairs.push_back(e.vendor.narrowPair(e, wide[first], wide[first + 1], VectorType::get(2, element)));
+    pairs.push_back(
+        e.vendor.narrowPair(e, wide[first], wide[first + 1], VectorType::get(2, element)));
   return pairs;
 }
 

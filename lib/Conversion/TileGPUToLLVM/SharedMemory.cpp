@@ -114,7 +114,9 @@ static void lowerWrite(WriteOp op, Operands<WriteOp> in, Emitter &e) {
     return;
   sweepShared(
       e, to, e.getThread(), e.getRoleThreads(),
-      [&](const Point &, Int) { return e.toVector(e.getZero(lowerElement(type.getElementType()))); },
+      [&](const Point &, Int) {
+        return e.toVector(e.getZero(lowerElement(type.getElementType())));
+      },
       [&](const Point &point, Int exists, Value zero) {
         Int inside = e.getTrue();
         for (auto [index, extent] : llvm::zip(point, type.getShape()))

@@ -28,7 +28,8 @@ static SmallVector<Value> toRegisters(Emitter &e, Value vector) {
   int64_t bits = getBits(vector);
   if (bits < 32)
     return {e(e.bitcast(vector, e.getIntegerType(bits))).to(e.getI16Type())};
-  return e.fromVector(e.bitcast(vector, VectorType::get(bits / 32, e.getI32Type())), e.getI32Type());
+  return e.fromVector(e.bitcast(vector, VectorType::get(bits / 32, e.getI32Type())),
+                      e.getI32Type());
 }
 
 Value Nvidia::load(Emitter &e, Value pointer, Value mask, Value otherwise, bool constant) const {
@@ -54,8 +55,9 @@ bool Nvidia::writeMatrices(Emitter &e, const SharedWrite &write) const {
   constexpr int64_t kRows = 8;
   ArrayRef<Digit> digits = write.from.getDigits();
   int axis = write.from.getFastestAxis();
-  std::array<Digit, 3> matrix = {
-      {{Hardware::Register, 2, axis}, {Hardware::Lane, 4, axis}, {Hardware::Lane, kRows, 1 - axis}}};
+  std::array<Digit, 3> matrix = {{{Hardware::Register, 2, axis},
+                                  {Hardware::Lane, 4, axis},
+                                  {Hardware::Lane, kRows, 1 - axis}}};
   if (write.to.getRank() != 2 || write.to.elementBytes != 2 || write.to.width % kRows ||
       digits.take_front(matrix.size()) != ArrayRef(matrix))
     return false;
@@ -75,7 +77,8 @@ bool Nvidia::writeMatrices(Emitter &e, const SharedWrite &write) const {
     }
     int outer = 1 - write.to.innerAxis;
     distance[outer] = distance[outer] + e.getLane() % kRows;
-    storeMatrices(e, e.getSharedPointer(write.tile, write.to, write.origin + distance + first), words,
+    storeMatrices(e, e.getSharedPointer(write.tile, write.to, write.origin + distance + first),
+                  words,
                   /*transposed=*/write.to.innerAxis != axis);
   }
   return true;

@@ -56,8 +56,8 @@ static void lowerArrive(ArriveOp op, Operands<ArriveOp> in, Emitter &e) {
   Ptx map(e);
   map.out(e.getI32Type());
   std::string local = map.in(e.getSharedPointer(in.getBarriers()[0]));
-  Value remote = map.emitPure(formatv("mapa.shared::cluster.u32 $0, {0}, {1};", local,
-                                      map.in(e.getLane() % blocks)))[0];
+  Value remote = map.emitPure(
+      formatv("mapa.shared::cluster.u32 $0, {0}, {1};", local, map.in(e.getLane() % blocks)))[0];
   std::string guard = ptx.guard(e.getLane().below(blocks));
   ptx.emit(formatv("{0}mbarrier.arrive.shared::cluster.b64 _, [{1}];", guard,
                    ptx.in(e(in.getIndex()[0]) * e.target.barrierBytes + remote)));

@@ -57,7 +57,9 @@ std::string Ptx::inList(ValueRange values) {
   return braces(llvm::map_to_vector(values, [&](Value value) { return in(value); }));
 }
 
-std::string Ptx::guard(Value mask) { return matchPattern(mask, m_One()) ? "" : "@" + in(mask) + " "; }
+std::string Ptx::guard(Value mask) {
+  return matchPattern(mask, m_One()) ? "" : "@" + in(mask) + " ";
+}
 
 Results Ptx::emit(const Twine &text, bool ordered) {
   Type result;

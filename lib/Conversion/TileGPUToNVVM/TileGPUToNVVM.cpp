@@ -52,7 +52,8 @@ Value Nvidia::narrowPair(Emitter &e, Value low, Value high, VectorType pair) con
   ptx.out(e.getI32Type());
   std::string upper = ptx.in(high), lower = ptx.in(low);
   StringRef type = pair.getElementType().isBF16() ? "bf16x2" : "f16x2";
-  return e.bitcast(ptx.emitPure(llvm::formatv("cvt.rn.{0}.f32 $0, {1}, {2};", type, upper, lower))[0], pair);
+  return e.bitcast(
+      ptx.emitPure(llvm::formatv("cvt.rn.{0}.f32 $0, {1}, {2};", type, upper, lower))[0], pair);
 }
 
 Value Nvidia::exp2(ImplicitLocOpBuilder &builder, Value x) const {
@@ -75,13 +76,15 @@ void nvvm::fenceSharedForAsync(Emitter &e) {
 }
 
 void nvvm::storeMatrices(Emitter &e, Value pointer, ValueRange words, bool transposed) {
-  NVVM::StMatrixOp::create(e, pointer, words,
-                           transposed ? NVVM::MMALayout::col : NVVM::MMALayout::row,
-                           e.getAttr<NVVM::LdStMatrixShapeAttr>(8, 8), NVVM::LdStMatrixEltType::B16);
+  NVVM::StMatrixOp::create(
+      e, pointer, words, transposed ? NVVM::MMALayout::col : NVVM::MMALayout::row,
+      e.getAttr<NVVM::LdStMatrixShapeAttr>(8, 8), NVVM::LdStMatrixEltType::B16);
 }
 
 static Results lowerGridStride(GridStrideOp op, Operands<GridStrideOp>, Emitter &e) {
-  auto inClusters = [&](Value blocks) { return (e(blocks) / getClusterSize(op)).to(e.getI64Type()); };
+  auto inClusters = [&](Value blocks) {
+    return (e(blocks) / getClusterSize(op)).to(e.getI64Type());
+  };
   return {inClusters(NVVM::BlockIdXOp::create(e, e.getI32Type())),
           inClusters(NVVM::GridDimXOp::create(e, e.getI32Type()))};
 }
@@ -144,8 +147,9 @@ static LogicalResult lowerKernel(func::FuncOp kernel) {
   Builder builder(kernel.getContext());
   kernel.setName(getEntryName(kernel.getName()));
   kernel->setAttr(NVVM::NVVMDialect::getKernelFuncAttrName(), builder.getUnitAttr());
-  kernel->setAttr(NVVM::NVVMDialect::getReqntidAttrName(),
-                  builder.getDenseI32ArrayAttr(static_cast<int32_t>(groups * target->getGroupThreads())));
+  kernel->setAttr(
+      NVVM::NVVMDialect::getReqntidAttrName(),
+      builder.getDenseI32ArrayAttr(static_cast<int32_t>(groups * target->getGroupThreads())));
   kernel->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(), builder.getI32IntegerAttr(1));
   return lowerToLLVM(kernel, *target, Nvidia());
 }

@@ -42,8 +42,9 @@ static Point narrow(Emitter &e, ArrayRef<Int> indices) {
 static std::string nameBox(Emitter &e, Ptx &ptx, Operation *op, const Point &point) {
   const auto &[map, address] = e.kernel.tensorMaps.at(op);
   std::string name = ptx.in(address);
-  return formatv("[{0}, {1}]", name,
-                 ptx.inList(llvm::map_to_vector(map.axes, [&](int64_t a) -> Value { return point[a]; })));
+  return formatv(
+      "[{0}, {1}]", name,
+      ptx.inList(llvm::map_to_vector(map.axes, [&](int64_t a) -> Value { return point[a]; })));
 }
 
 void Nvidia::fetchTile(Emitter &e, CopyOp op, Value tile, ArrayRef<Int> indices, Value barriers,

@@ -53,8 +53,10 @@ Descriptors::Descriptors(Emitter &e, SharedType type, Value tile, int kAxis, Int
 
   // In a cluster the address also holds the block's rank, above the field.
   Int base = e(LLVM::PtrToIntOp::create(e, e.getI32Type(), e.kernel.sharedBase));
-  Int skip = isKMajor() ? first * (layout.getLineBytes() / kChunkBytes) : first / layout.width * panel;
-  Value chunks = arith::ShRUIOp::create(e, tile, e.i32(llvm::Log2_64(kChunkBytes)), /*isExact=*/true);
+  Int skip =
+      isKMajor() ? first * (layout.getLineBytes() / kChunkBytes) : first / layout.width * panel;
+  Value chunks =
+      arith::ShRUIOp::create(e, tile, e.i32(llvm::Log2_64(kChunkBytes)), /*isExact=*/true);
   low = (base / kChunkBytes & kFieldMask) + (leading << 16) + skip + chunks;
 }
 
@@ -106,7 +108,8 @@ static Results lowerMma(MmaOp op, Operands<MmaOp> in, Emitter &e) {
   for (int64_t k : llvm::seq(stepsK)) {
     for (int64_t m : llvm::seq(tiling.repeatsM)) {
       for (int64_t n : llvm::seq(tiling.repeatsN)) {
-        auto part = MutableArrayRef(acc).slice((m * tiling.repeatsN + n) * accRegisters, accRegisters);
+        auto part =
+            MutableArrayRef(acc).slice((m * tiling.repeatsN + n) * accRegisters, accRegisters);
         bool overwrites = fromZero && k == 0;
         Ptx ptx(e);
         std::string d = overwrites ? ptx.out(ValueRange(part).getTypes()) : ptx.inOut(part);

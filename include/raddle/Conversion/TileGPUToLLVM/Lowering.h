@@ -20,8 +20,8 @@ using Results = llvm::SmallVector<mlir::Value>;
 /// Conversion patterns, each written as a function that cannot fail.
 class Lowerings {
 public:
-  using Function = std::function<Results(mlir::Operation *, llvm::ArrayRef<mlir::ValueRange>,
-                                         Emitter &)>;
+  using Function =
+      std::function<Results(mlir::Operation *, llvm::ArrayRef<mlir::ValueRange>, Emitter &)>;
 
   template <typename Op, typename Result>
   void add(Result (*lower)(Op, Operands<Op>, Emitter &)) {

@@ -79,8 +79,8 @@ bool Homes::spread(bool backward) {
     if (getPlace(op).role)
       continue;
     // A future cannot change roles, so it decides: it is a wait's first operand and a dot's last.
-    std::optional<unsigned> role = isa<MmaOp>(op) ? findAmong(llvm::reverse(op->getOperands()))
-                                                  : findAmong(op->getOperands());
+    std::optional<unsigned> role =
+        isa<MmaOp>(op) ? findAmong(llvm::reverse(op->getOperands())) : findAmong(op->getOperands());
     if (isa<WaitOp>(op))
       role = get(op->getOperand(0));
     if (!role && backward)
@@ -238,7 +238,8 @@ void aref::assignRegisters(func::FuncOp kernel, const Target &target) {
   for (auto [role, budget] : llvm::zip(roles, budgets)) {
     // What does not divide among the roles that compute goes to the first that copies.
     if (budget && !role.getRegisters())
-      *budget = std::min(entry, *budget + std::exchange(spare, 0) / role.getGroups() / file.step * file.step);
+      *budget = std::min(entry, *budget + std::exchange(spare, 0) / role.getGroups() / file.step *
+                                              file.step);
     int64_t registers = role.getRegisters().value_or(rebalance ? budget.value_or(share) : entry);
     result.push_back(RoleAttr::get(kernel.getContext(), role.getGroups(), registers));
   }

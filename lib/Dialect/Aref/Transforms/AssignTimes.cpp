@@ -102,7 +102,8 @@ void BlockTimer::placeWait(WaitOp wait) {
                          llvm::all_of(wait.getReading().getTypes(), llvm::IsaPred<SharedType>) &&
                          llvm::none_of(block, [](Operation &op) { return op.getNumRegions(); });
   bool hasSlots = slots > 1 && llvm::none_of(wait.getReading(), [](Value tile) {
-                    return getPlace(tile.getDefiningOp()).depth == 1U;
+                    auto fetch = tile.getDefiningOp<FetchOp>();
+                    return fetch && getPlace(fetch).depth == 1U;
                   });
   if (canStayInFlight && hasSlots) {
     times[wait] = times[next] + 1;

@@ -42,7 +42,8 @@ static LogicalResult checkTurns(Block &block, DenseMap<unsigned, Block *> &block
              << turn << " must all be directly in the same loop";
     llvm::append_range(all, sections);
   }
-  llvm::sort(all, [](Section a, Section b) { return getTime(a.first).order < getTime(b.first).order; });
+  llvm::sort(all,
+             [](Section a, Section b) { return getTime(a.first).order < getTime(b.first).order; });
   for (auto [earlier, later] : llvm::zip(all, llvm::drop_begin(all)))
     if (getTime(earlier.last).order >= getTime(later.first).order)
       return later.first->emitError("this turn begins before another has ended; the orders of "
@@ -96,7 +97,8 @@ static LogicalResult checkRoles(func::FuncOp kernel, ArrayRef<RoleAttr> roles,
         return op->emitError("this op uses the registers of another role");
     }
 
-    if (auto access = dyn_cast<tile::AccessOpInterface>(op); access && isWritten(access.getArray())) {
+    if (auto access = dyn_cast<tile::AccessOpInterface>(op);
+        access && isWritten(access.getArray())) {
       Operation *other = arrayUsers.try_emplace(access.getArray(), op).first->second;
       if (getPlace(other).role != role) {
         InFlightDiagnostic error =

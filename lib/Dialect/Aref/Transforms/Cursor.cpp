@@ -61,7 +61,7 @@ void aref::threadCursor(ParallelOp parallel, Value handle, StringRef opName, int
     SmallVector<Operation *> sites;
     for (Operation *user : handle.getUsers())
       if (user->getName().getStringRef() == opName &&
- getEnclosingRole(user) == role.getRegionNumber())
+          getEnclosingRole(user) == role.getRegionNumber())
         sites.push_back(user);
     if (sites.empty())
       continue;

@@ -99,8 +99,9 @@ Value Lowering::createBarriers(int64_t count, int64_t arrivals) {
 
 static Value view(ImplicitLocOpBuilder &builder, Value buffer, Type type, Value slot) {
   Value bytes = Int::i32(builder, getSlotBytes(cast<SharedType>(type)));
-  return ViewOp::create(builder, type, buffer,
-                        arith::MulIOp::create(builder, slot, bytes, arith::IntegerOverflowFlags::nuw));
+  return ViewOp::create(
+      builder, type, buffer,
+      arith::MulIOp::create(builder, slot, bytes, arith::IntegerOverflowFlags::nuw));
 }
 
 void Lowering::lowerPut(PutOp put, const Ring &ring, Value slot, Value phase) {
@@ -109,7 +110,8 @@ void Lowering::lowerPut(PutOp put, const Ring &ring, Value slot, Value phase) {
   // Waits for the lap before this one, which on the first lap counts as over.
   auto awaitEmpty = [&] { AwaitOp::create(builder, ring.empty, slot, Int(builder, phase) ^ 1); };
   auto fill = [&](bool byEngine) {
-    for (auto [tile, buffer] : llvm::zip(put.getBody()->getTerminator()->getOperands(), ring.buffers)) {
+    for (auto [tile, buffer] :
+         llvm::zip(put.getBody()->getTerminator()->getOperands(), ring.buffers)) {
       Operation *op = tile.getDefiningOp();
       if (isEngineFetch(*op) != byEngine)
         continue;
@@ -305,7 +307,8 @@ struct Lower : aref::impl::ArefLowerPassBase<Lower> {
       return signalPassFailure();
     auto parallels = kernel.getOps<ParallelOp>();
     if (!llvm::hasSingleElement(parallels)) {
-      kernel.emitError("lowering needs one aref.parallel in the kernel; run -aref-specialize first");
+      kernel.emitError(
+          "lowering needs one aref.parallel in the kernel; run -aref-specialize first");
       return signalPassFailure();
     }
     if (failed(Lowering(*parallels.begin(), *target).run()))

@@ -53,11 +53,28 @@ static Ring getRing(Operation *fill) {
   return ring;
 }
 
-/// Tiles share a ring, and so a pair of barriers, if nobody would wait longer for it.
+static Time getPutTime(const Ring &ring) {
+  return *llvm::max_element(llvm::map_to_vector(ring.fills, getTime));
+}
+
+/// Whether `role` starts only dots, all of one iteration, from step `a` to step `b`.
+static bool inOneBatch(unsigned role, Operation *a, Operation *b) {
+  auto [from, to] = std::ranges::minmax({getTime(a).order, getTime(b).order});
+  return llvm::all_of(*a->getBlock(), [&](Operation &op) {
+    Time time = getTime(&op);
+    bool between = from <= time.order && time.order <= to &&
+                   (getPlace(&op).role == role || op.getNumRegions());
+    return !between || (isa<MmaOp>(op) && time.stage == getTime(a).stage);
+  });
+}
+
+/// Tiles share a ring, and so a pair of barriers, if they are first needed together.
 static bool canJoin(const Ring &ring, const Ring &next) {
   Operation *a = ring.fills.front(), *b = next.fills.front();
-  auto sameStart = [](const auto &x, const auto &y) {
-    return x.first == y.first && x.second.first == y.second.first;
+  auto sameStart = [&](const auto &x, const auto &y) {
+    Operation *first = x.second.first, *other = y.second.first;
+    return x.first == y.first && (first == other || inOneBatch(x.first, first, other)) &&
+           std::max(getPutTime(ring), getTime(b)) < std::min(getTime(first), getTime(other));
   };
   auto usedAfterFill = [&](Operation *fill) {
     return llvm::all_of(fill->getUsers(), [&](Operation *user) {
@@ -88,10 +105,6 @@ static SmallVector<Ring> findRings(Block &block) {
   return rings;
 }
 
-static Time getPutTime(const Ring &ring) {
-  return *llvm::max_element(llvm::map_to_vector(ring.fills, getTime));
-}
-
 /// The depth at which no put waits for a release that the schedule has later. Running all roles in
 /// the schedule's order is then one way to finish, and roles that only wait on queues finish under
 /// every interleaving if they do under one.
@@ -109,7 +122,8 @@ static int64_t getLeastDepth(const Ring &ring, ArrayRef<Section> sections) {
   return depth;
 }
 
-static FailureOr<CreateOp> createRing(const Ring &ring, ArrayRef<Section> sections, OpBuilder &top) {
+static FailureOr<CreateOp> createRing(const Ring &ring, ArrayRef<Section> sections,
+                                      OpBuilder &top) {
   Operation *fill = ring.fills.front();
   unsigned producer = *getPlace(fill).role;
   int64_t least = getLeastDepth(ring, sections);

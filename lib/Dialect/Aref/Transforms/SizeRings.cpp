@@ -61,7 +61,8 @@ void SizeRings::runOnOperation() {
     });
     // Rings that one loop drains together are only as good as the shallowest.
     for (uint64_t depth = 2; depth <= (inner ? kInnerSlots : kOuterSlots); ++depth) {
-      auto shallow = llvm::filter_to_vector(group, [&](CreateOp r) { return r.getDepth() < depth; });
+      auto shallow =
+          llvm::filter_to_vector(group, [&](CreateOp r) { return r.getDepth() < depth; });
       int64_t cost = llvm::sum_of(llvm::map_range(shallow, getSlotCost), int64_t{0});
       if (used + cost > target->sharedBytes)
         break;

@@ -50,9 +50,8 @@ LogicalResult DotOp::verify() {
   if (a.getRank() != 2 || b.getRank() != 2 || acc.getRank() != 2)
     return emitOpError("needs tiles of rank 2");
   if (a.getDimSize(1) != b.getDimSize(0))
-    return emitOpError("cannot multiply ")
-           << a << " by " << b << ": " << a.getDimSize(1) << " columns meet " << b.getDimSize(0)
-           << " rows";
+    return emitOpError("cannot multiply ") << a << " by " << b << ": " << a.getDimSize(1)
+                                           << " columns meet " << b.getDimSize(0) << " rows";
   if (acc.getDimSize(0) != a.getDimSize(0) || acc.getDimSize(1) != b.getDimSize(1))
     return emitOpError("needs an accumulator of ") << a.getDimSize(0) << "x" << b.getDimSize(1);
   if (a.getElementType() != b.getElementType() ||

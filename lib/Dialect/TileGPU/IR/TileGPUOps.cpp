@@ -38,7 +38,8 @@ static LogicalResult verifyCopy(Op op) {
                           "inner axis has unit stride");
   bool wholeLines = layout.getSwizzleBytes() || layout.getLineBytes() == kChunkBytes;
   if (!wholeLines || layout.extents[1 - layout.innerAxis] % kSwizzleLines)
-    return op.emitOpError("needs, for the engine, a multiple of 8 lines of 16, 32, 64 or 128 bytes");
+    return op.emitOpError(
+        "needs, for the engine, a multiple of 8 lines of 16, 32, 64 or 128 bytes");
   return success();
 }
 

@@ -31,7 +31,8 @@ static int64_t getAccumulatorRegisters(func::FuncOp kernel, const Target &target
 static int64_t chooseForDots(func::FuncOp kernel, const Target &target) {
   auto fits = [&](int64_t groups) {
     // One more group loads. What is not accumulators needs about twice the reserve.
-    int64_t pool = target.getEntryRegisters(groups + 1) * (groups + 1) - target.registers.engineBudget;
+    int64_t pool =
+        target.getEntryRegisters(groups + 1) * (groups + 1) - target.registers.engineBudget;
     int64_t budget = std::min(pool / groups, target.registers.perThread);
     return getAccumulatorRegisters(kernel, target, groups) + 2 * target.registers.reserve <= budget;
   };
@@ -87,9 +88,8 @@ FailureOr<int64_t> tilegpu::chooseGroupCount(func::FuncOp kernel, const Target &
            << *mapped << " warp groups, but the kernel's schedule computes in " << *scheduled;
   if (std::optional<unsigned> groups = mapped ? mapped : scheduled) {
     if (*groups > target.maxGroups)
-      return kernel.emitError("a block of ")
-             << target.name << " has at most " << target.maxGroups << " warp groups, not "
-             << *groups;
+      return kernel.emitError("a block of ") << target.name << " has at most " << target.maxGroups
+                                             << " warp groups, not " << *groups;
     return *groups;
   }
   return contains<tile::DotOp>(kernel) ? chooseForDots(kernel, target)

@@ -174,7 +174,8 @@ Value Splitter::inShared(Value tile) {
   Value source = as(tile, layout);
   OpBuilder after(kernel.getContext());
   after.setInsertionPointAfterValue(source);
-  SharedType type = getNeeds(tile).getType(cast<ShapedType>(tile.getType()), layout.getFastestAxis());
+  SharedType type =
+      getNeeds(tile).getType(cast<ShapedType>(tile.getType()), layout.getFastestAxis());
   return shared[tile] = StageOp::create(after, tile.getLoc(), type, source);
 }
 
@@ -232,9 +233,9 @@ void Splitter::rewriteReduce(tile::ReduceOp reduce) {
     SmallVector<int64_t> shape(type.getShape());
     shape[axis] = warps;
     RegisterLayout parts = layout.reduceInWarps(axis);
-    auto partial = PartialReduceOp::create(builder, reduce.getLoc(),
-                                           withLayout(type.clone(shape), parts), reduce.getKind(),
-                                           source, axis);
+    auto partial =
+        PartialReduceOp::create(builder, reduce.getLoc(), withLayout(type.clone(shape), parts),
+                                reduce.getKind(), source, axis);
     aref::setPlace(partial, place);
     source = convert(partial, parts.gatherFromWarps(axis));
   }
