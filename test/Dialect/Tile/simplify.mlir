@@ -1,0 +1,32 @@
+// RUN: raddle-opt %s -split-input-file -tile-simplify | FileCheck %s
+
+!t = tensor<64x64xf32>
+!h = tensor<64x64xf16>
+
+// CHECK-LABEL: @addition_folds_into_dot
+// CHECK: %[[D:.*]] = tile.dot %arg0, %arg0, %arg1
+// CHECK-NEXT: return %[[D]]
+func.func @addition_folds_into_dot(%x: !h, %acc: !t) -> !t {
+  %zero = arith.constant dense<0.0> : !t
+  %d = tile.dot %x, %x, %zero : !h, !h -> !t
+  %sum = arith.addf %acc, %d : !t
+  return %sum : !t
+}
+
+// CHECK-LABEL: @product_with_another_use_stays
+// CHECK: arith.addf
+func.func @product_with_another_use_stays(%x: !h, %acc: !t) -> (!t, !t) {
+  %zero = arith.constant dense<0.0> : !t
+  %d = tile.dot %x, %x, %zero : !h, !h -> !t
+  %sum = arith.addf %acc, %d : !t
+  return %sum, %d : !t, !t
+}
+
+// CHECK-LABEL: @narrow_sum_is_widened
+// CHECK: arith.extf
+// CHECK: tile.reduce sum {{.*}} -> tensor<64xf32>
+// CHECK: arith.truncf
+func.func @narrow_sum_is_widened(%x: !h) -> tensor<64xf16> {
+  %sum = tile.reduce sum %x along 1 : !h -> tensor<64xf16>
+  return %sum : tensor<64xf16>
+}
