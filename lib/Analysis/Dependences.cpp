@@ -10,14 +10,15 @@ using namespace raddle;
 tilegpu::MmaOp raddle::getChainedDot(tilegpu::WaitOp wait) {
   Block *body = wait->getBlock();
   if (!isa<scf::ForOp>(wait->getParentOp()) || !wait->hasOneUse() ||
-      *wait->user_begin() != body->getTerminator() || wait.getFuture().getParentBlock() != body ||
-      !wait.getFuture().getDefiningOp<tilegpu::MmaOp>())
+      *wait->user_begin() != body->getTerminator())
     return {};
+  // The accumulator must come round to where it started, or it would change registers in flight.
   Value variable = getMergeTarget(*wait->use_begin());
-  if (!variable.hasOneUse())
-    return {};
-  auto dot = dyn_cast<tilegpu::MmaOp>(*variable.user_begin());
-  return dot && dot->getBlock() == body && dot.getAcc() == variable ? dot : tilegpu::MmaOp();
+  auto dot = wait.getFuture().getDefiningOp<tilegpu::MmaOp>();
+  for (; dot && dot->getBlock() == body; dot = dot.getAcc().getDefiningOp<tilegpu::MmaOp>())
+    if (dot.getAcc() == variable)
+      return variable.hasOneUse() ? dot : tilegpu::MmaOp();
+  return {};
 }
 
 /// Adds the dependence of `step` on whatever in its block computes `value`.

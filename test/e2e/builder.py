@@ -58,6 +58,11 @@ class Value:
     def derive(self, text, dtype=None):
         return self.builder.define(text, dtype or self.dtype, self.shape)
 
+    def at(self, **place):
+        """Gives the op that was just written, which made this value, a place in the schedule."""
+        self.builder.place(**place)
+        return self
+
     def reshaped(self, text, shape):
         result = type_of(self.dtype, shape)
         return self.builder.define(f"{text} : {self.type} -> {result}", self.dtype, shape)
@@ -140,11 +145,22 @@ class Array:
 class Builder:
     def __init__(self):
         self.lines = []
+        self.attributes = ""
         self.depth = 1
         self.numbers = itertools.count()
 
     def line(self, text):
         self.lines.append("  " * self.depth + text)
+
+    def place(self, **place):
+        if place:
+            fields = join(f"{key} = {value}" for key, value in place.items())
+            attribute = f" {{aref.place = #aref.place<{fields}>}} : "
+            self.lines[-1] = self.lines[-1].replace(" : ", attribute, 1)
+
+    def roles(self, *groups):
+        roles = join(f"#aref.role<groups = {count}>" for count in groups)
+        self.attributes = f" attributes {{aref.roles = [{roles}]}}"
 
     def define(self, text, dtype="index", shape=()):
         result = Value(self, dtype, shape)
@@ -232,7 +248,7 @@ def kernel(**parameters):
         }
         function(builder, **values)
         signature = join(f"{value}: {value.type}" for value in values.values())
-        header = f"func.func @{function.__name__}({signature}) {{"
+        header = f"func.func @{function.__name__}({signature}){builder.attributes} {{"
         return "\n".join([header, *builder.lines, "  return", "}", ""])
 
     return trace

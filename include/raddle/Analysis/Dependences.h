@@ -18,8 +18,8 @@ struct Dependence {
 llvm::SmallVector<Dependence> getDependences(mlir::Block &block);
 
 /// The dot of the next iteration that accumulates onto the result of `wait`, if that is the
-/// result's only use in the loop. It can take the future instead, and depends only on the dot
-/// that `wait` waits for.
+/// result's only use in the loop and `wait` waits for the same accumulator. It can take the future
+/// instead, and depends only on the dot that `wait` waits for.
 tilegpu::MmaOp getChainedDot(tilegpu::WaitOp wait);
 
 } // namespace raddle

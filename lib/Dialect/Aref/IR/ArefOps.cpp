@@ -69,6 +69,8 @@ LogicalResult PutOp::verifyRegions() {
   auto ring = getCreator<CreateOp>(*this);
   if (!ring)
     return failure();
+  if (getBody()->getNumArguments())
+    return emitOpError("has a body with arguments");
   if (getBody()->getTerminator()->getOperandTypes() != TypeRange(getRing().getType().getPayload()))
     return emitOpError("must yield the ring's payload");
   return verifyParty(*this, ring.getProducerAttr().getInt(), "the ring's producer");

@@ -39,6 +39,12 @@ bool tile::isAligned(MemRefType array) {
   return getUnitAxis(array) && !isa_and_present<UnalignedAttr>(array.getMemorySpace());
 }
 
+bool tile::isElement(Type type) {
+  if (type.isSignlessInteger())
+    return llvm::is_contained({1U, 8U, 16U, 32U, 64U}, type.getIntOrFloatBitWidth());
+  return isa<IndexType, Float16Type, BFloat16Type, Float32Type, Float64Type>(type);
+}
+
 int64_t tile::getElementBytes(Type element) {
   unsigned bits =
       element.isIndex() ? IndexType::kInternalStorageBitWidth : element.getIntOrFloatBitWidth();

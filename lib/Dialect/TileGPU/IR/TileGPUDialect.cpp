@@ -147,8 +147,8 @@ void SharedType::print(AsmPrinter &printer) const {
 LogicalResult SharedType::verify(function_ref<InFlightDiagnostic()> emitError,
                                  ArrayRef<int64_t> shape, Type element, int64_t inner,
                                  int64_t width, ArrayRef<int64_t> extents) {
-  if (!element.isIntOrIndexOrFloat())
-    return emitError() << "a shared tile holds integers or floats";
+  if (!tile::isElement(element))
+    return emitError() << "a shared tile holds integers or floats of the types that a tile may";
   if (extents.size() != shape.size())
     return emitError() << "'padded' needs one extent for each axis";
   int64_t total = 1;

@@ -44,7 +44,12 @@ static LogicalResult verifyCopy(Op op) {
 }
 
 LogicalResult FetchOp::verify() { return verifyCopy(*this); }
-LogicalResult CopyOp::verify() { return verifyCopy(*this); }
+
+LogicalResult CopyOp::verify() {
+  if (!getBarriers() != !getIndex())
+    return emitOpError("needs both barriers and an index, or neither");
+  return verifyCopy(*this);
+}
 
 LogicalResult BufferedStoreOp::verify() {
   if (!getStoreBox(getValue().getType(), getInnerAxis(*this)))
@@ -56,8 +61,11 @@ LogicalResult BufferedStoreOp::verify() {
 }
 
 LogicalResult ConvertOp::verify() {
-  if (classifyConversion(getLayout(getSource().getType()), getLayout(getType())) ==
-      Conversion::SharedMemory)
+  const RegisterLayout &from = getLayout(getSource().getType()), &to = getLayout(getType());
+  for (Hardware hardware : {Hardware::Lane, Hardware::Warp})
+    if (from.count(hardware) != to.count(hardware))
+      return emitOpError("needs two layouts of the same lanes and warps");
+  if (classifyConversion(from, to) == Conversion::SharedMemory)
     return emitOpError("cannot move elements between warps; use tilegpu.stage and tilegpu.read");
   return success();
 }

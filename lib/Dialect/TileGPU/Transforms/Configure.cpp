@@ -20,19 +20,13 @@ using namespace raddle::tilegpu;
 static constexpr int64_t kMaxTileElements = int64_t{1} << 22;
 static constexpr int64_t kMaxRank = 8;
 
-static bool isScalar(Type type) {
-  if (type.isSignlessInteger())
-    return llvm::is_contained({1U, 8U, 16U, 32U, 64U}, type.getIntOrFloatBitWidth());
-  return isa<IndexType, Float16Type, BFloat16Type, Float32Type, Float64Type>(type);
-}
-
 static LogicalResult checkParameter(BlockArgument parameter) {
   auto fail = [&] {
     return emitError(parameter.getLoc()) << "parameter " << parameter.getArgNumber() << ' ';
   };
   auto array = dyn_cast<MemRefType>(parameter.getType());
   Type element = array ? array.getElementType() : parameter.getType();
-  if (!isScalar(element) || (array && element.isIndex()))
+  if (!tile::isElement(element) || (array && element.isIndex()))
     return fail() << "has type " << parameter.getType()
                   << "; a kernel takes scalars and memrefs of f16, bf16, f32, f64 or i1 to i64";
   if (!array)
@@ -49,12 +43,12 @@ static LogicalResult checkParameter(BlockArgument parameter) {
 }
 
 static LogicalResult checkType(Operation *op, Type type) {
-  if (isScalar(type) || isa<aref::ArefDialect, TileGPUDialect>(type.getDialect()))
+  if (tile::isElement(type) || isa<aref::ArefDialect, TileGPUDialect>(type.getDialect()))
     return success();
   if (isa<BaseMemRefType>(type))
     return op->emitOpError("gives an array; arrays can only be parameters of the kernel");
   auto tile = dyn_cast<RankedTensorType>(type);
-  if (!tile || !tile.hasStaticShape() || !isScalar(tile.getElementType()) ||
+  if (!tile || !tile.hasStaticShape() || !tile::isElement(tile.getElementType()) ||
       (tile.getEncoding() && !hasLayout(tile)))
     return op->emitOpError("gives ")
            << type << ", which is neither a scalar nor a static tensor of f16, bf16, f32, f64, "

@@ -310,7 +310,7 @@ struct Split : tilegpu::impl::TileGPUSplitPassBase<Split> {
   void runOnOperation() override {
     func::FuncOp kernel = getOperation();
     const Target *target = requireTarget(kernel);
-    if (!target)
+    if (!target || failed(checkKernel(kernel)))
       return signalPassFailure();
     bool hasLayouts = false;
     forEachValue(kernel, [&](Value value) {

@@ -20,6 +20,8 @@ constexpr int64_t kMaxAlignedExtent = (int64_t{1} << 31) - (int64_t{1} << 24);
 std::optional<int> getUnitAxis(mlir::MemRefType array);
 /// Whether the array is of an aligned class; see `#tile.unaligned`.
 bool isAligned(mlir::MemRefType array);
+/// Whether scalars and the elements of tiles may have this type.
+bool isElement(mlir::Type type);
 /// The bytes that an element takes in memory.
 int64_t getElementBytes(mlir::Type element);
 /// The value that leaves a reduction unchanged.

@@ -1,6 +1,9 @@
 // The tilegpu ops that rings are lowered to: mutable buffers, and barriers with phases.
 // TileGPUOps.td includes this file.
 
+// A barrier counts arrivals and bytes in 20 bits.
+def TileGPU_BarrierCount : ConfinedAttr<I64Attr, [IntMinValue<1>, IntMaxValue<1048575>]>;
+
 def TileGPU_ViewOp : TileGPU_Op<"view", [Pure]> {
   let summary = "The tile that starts at a byte offset in shared memory";
   let arguments = (ins TileGPU_MemoryType:$memory, I32:$offset);
@@ -49,7 +52,8 @@ def TileGPU_InitBarriersOp : TileGPU_Op<"init_barriers"> {
     A barrier's phase ends when it has had `arrivals` arrivals and all the
     bytes it expects.
   }];
-  let arguments = (ins TileGPU_MemoryType:$barriers, I64Attr:$count, I64Attr:$arrivals);
+  let arguments = (ins TileGPU_MemoryType:$barriers, TileGPU_BarrierCount:$count,
+                       TileGPU_BarrierCount:$arrivals);
   let assemblyFormat = "$barriers `count` $count `arrivals` $arrivals attr-dict";
 }
 
@@ -78,7 +82,7 @@ def TileGPU_ArriveOp : TileGPU_Op<"arrive"> {
 
 def TileGPU_ExpectOp : TileGPU_Op<"expect"> {
   let summary = "One thread arrives at a barrier, and tells it how many bytes will follow";
-  let arguments = (ins TileGPU_MemoryType:$barriers, I32:$index, I64Attr:$bytes);
+  let arguments = (ins TileGPU_MemoryType:$barriers, I32:$index, TileGPU_BarrierCount:$bytes);
   let assemblyFormat = "$barriers `[` $index `]` `bytes` $bytes attr-dict";
 }
 
