@@ -4,6 +4,7 @@
 #define RADDLE_LIB_EMULATOR_DRIVER_DEVICE_H
 
 #include "Machine/Launch.h"
+#include "PTX/Forms.h"
 
 #include "llvm/ADT/Twine.h"
 
@@ -80,7 +81,12 @@ struct Device {
   unsigned contextUsers = 0;
   DeviceMemory memory;
   std::list<LoadedModule> modules;
+  /// Those of the launch that is running.
+  FormSet executedForms;
 };
+
+/// The file to which each launch appends the forms that it executed, or null.
+const char *getFormsPath();
 
 /// Keeps `why` for `takeLastReport`, and returns `result`.
 Result refuse(Result result, const llvm::Twine &why);

@@ -6,7 +6,9 @@
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/MathExtras.h"
 
+#include <cstdlib>
 #include <cstring>
+#include <fstream>
 
 using llvm::formatv;
 
@@ -115,6 +117,23 @@ static Result prepare(const LaunchConfig *config, const Function *function,
   return Result::Success;
 }
 
+const char *getFormsPath() {
+  const char *path = std::getenv("RADDLE_EMULATOR_FORMS");
+  return path && *path ? path : nullptr;
+}
+
+static Result appendForms(const FormSet &forms) {
+  const char *path = getFormsPath();
+  if (!path)
+    return Result::Success;
+  std::ofstream file(path, std::ios::app);
+  for (const std::string &form : forms)
+    file << form << '\n';
+  return file.flush() ? Result::Success
+                      : refuse(Result::InvalidValue,
+                               formatv("cannot write '{0}', named by RADDLE_EMULATOR_FORMS", path));
+}
+
 Result launchWithConfig(const LaunchConfig *config, Function *function, void **arguments,
                         void **extra) {
   std::optional<Launch> launch;
@@ -131,7 +150,8 @@ Result launchWithConfig(const LaunchConfig *config, Function *function, void **a
     std::memcpy(launch->parameters.data() + offset, arguments[index], size);
   }
   launch->run();
-  return launch->failed() ? refuse(Result::LaunchFailed, launch->report) : Result::Success;
+  FormSet forms = std::exchange(Device::get().executedForms, {});
+  return launch->failed() ? refuse(Result::LaunchFailed, launch->report) : appendForms(forms);
 }
 
 Result launchKernel(Function *function, unsigned gridX, unsigned gridY, unsigned gridZ,

@@ -44,11 +44,13 @@ Result loadModule(LoadedModule **module, const char *image) {
     return refuse(Result::InvalidImage, "the emulator runs PTX text, not machine code");
 
   LoadedModule loaded;
-  llvm::Expected<Module> read = readModule(text, [&](uint64_t size, uint32_t alignment) {
+  auto allocate = [&](uint64_t size, uint32_t alignment) {
     uint8_t *data = Device::get().memory.allocate(size, alignment);
     loaded.globals.push_back(reinterpret_cast<uintptr_t>(data));
     return data;
-  });
+  };
+  llvm::Expected<Module> read =
+      readModule(text, allocate, getFormsPath() ? &Device::get().executedForms : nullptr);
   if (!read) {
     releaseGlobals(loaded);
     return refuse(Result::InvalidPtx, llvm::toString(read.takeError()));

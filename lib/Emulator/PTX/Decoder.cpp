@@ -92,7 +92,7 @@ std::optional<Space> Decoder::takeSpace() {
     return Space::Shared;
   if (take("local"))
     return Space::Local;
-  if (takeAny({"param", "param::entry"}))
+  if (takeAny({"param", "param::entry", "param::func"}))
     return Space::Param;
   return std::nullopt;
 }
@@ -219,6 +219,9 @@ Address Decoder::address(Space space, unsigned rank, Slots *coordinates) {
   const Operand &base = operand.parts.front();
   for (const Operand &coordinate : llvm::drop_begin(operand.parts))
     coordinates->push_back(read(coordinate, u32Type));
+  // The parameters of calls are kept in local memory.
+  if (space == Space::Param && (base.space == Space::Local || names.isInFunction()))
+    space = Space::Local;
   // The generic address of a variable is an address in that variable's space.
   return {space == Space::Generic ? base.space : space, read(base, u32Type), lowBits(base.bits),
           operand.value};

@@ -102,6 +102,9 @@ using DecodeFunction = void (*)(Decoder &);
 
 /// Looks up the part of an opcode before its first dot. Null if it is unknown.
 const DecodeFunction *findDecodeFunction(llvm::StringRef family);
+/// Null unless the driver provides that function. Its operands are the addresses of its result
+/// and its arguments.
+DecodeFunction findSystemCall(llvm::StringRef name);
 
 } // namespace raddle::emulator
 

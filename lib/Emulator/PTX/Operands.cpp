@@ -61,6 +61,20 @@ bool Names::declareVariable(StringRef name, const Variable &variable) {
   return scopes.back().variables.try_emplace(name, variable).second;
 }
 
+bool Names::declareAlias(StringRef name, const Operand &operand) {
+  return scopes.back().known.try_emplace(name, operand).second;
+}
+
+void Names::enterFunction() {
+  functionScopes.push_back(scopes.size());
+  openScope();
+}
+
+void Names::leaveFunction() {
+  scopes.resize(functionScopes.back());
+  functionScopes.pop_back();
+}
+
 Slot Names::getConstant(uint64_t value) {
   auto [entry, isNew] = constants.try_emplace(value, kernel.slotCount);
   if (isNew)
@@ -74,7 +88,11 @@ Operand Names::takeAddress(const Variable &variable) {
     address.slot = getConstant(variable.address);
     return address;
   }
-  address.slot = kernel.slotCount++;
+  auto [entry, isNew] = sharedAddresses.try_emplace(variable.declaration, kernel.slotCount);
+  address.slot = entry->second;
+  if (!isNew)
+    return address;
+  ++kernel.slotCount;
   if (variable.isDynamic) {
     dynamicShared.push_back(address.slot);
     dynamicAlignment = std::max(dynamicAlignment, variable.alignment);
@@ -99,7 +117,10 @@ std::optional<Operand> Names::lookUp(StringRef name) {
   StringRef stem = name.rtrim("0123456789");
   uint32_t index = 0;
   bool numbered = !name.drop_front(stem.size()).getAsInteger(10, index);
-  for (Scope &scope : llvm::reverse(scopes)) {
+  for (size_t depth = scopes.size(); depth-- > 0;) {
+    if (isInFunction() && depth < functionScopes.back())
+      depth = 0;
+    Scope &scope = scopes[depth];
     if (auto found = scope.known.find(name); found != scope.known.end())
       return found->second;
     if (auto found = scope.variables.find(name); found != scope.variables.end())

@@ -47,6 +47,8 @@ struct Variable {
   /// Unknown for shared variables, which each kernel lays out anew.
   uint64_t address = 0;
   bool isDynamic = false;
+  /// Its place in the text, which all the inlined copies of a function have in common.
+  const char *declaration = nullptr;
 };
 
 /// The names visible inside one kernel. Registers get a slot at their first use.
@@ -59,6 +61,11 @@ public:
   /// Declares `name`, or with a count `name0` and so on. False if already declared.
   bool declareRegisters(llvm::StringRef name, Type type, std::optional<uint32_t> count);
   bool declareVariable(llvm::StringRef name, const Variable &variable);
+  bool declareAlias(llvm::StringRef name, const Operand &operand);
+  /// Hides all but the module's names until `leaveFunction`.
+  void enterFunction();
+  void leaveFunction();
+  bool isInFunction() const { return !functionScopes.empty(); }
 
   Operand parseOperand(Lexer &lexer);
   Slot getConstant(uint64_t value);
@@ -85,7 +92,10 @@ private:
 
   Kernel &kernel;
   std::vector<Scope> scopes;
+  /// The outermost scope of each function that is being read.
+  std::vector<size_t> functionScopes;
   std::map<uint64_t, Slot> constants;
+  std::map<const char *, Slot> sharedAddresses;
   std::vector<Slot> dynamicShared;
   uint64_t sharedEnd = reservedSharedBytes;
   uint32_t dynamicAlignment = 16;

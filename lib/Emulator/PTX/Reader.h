@@ -3,6 +3,7 @@
 #ifndef RADDLE_LIB_EMULATOR_PTX_READER_H
 #define RADDLE_LIB_EMULATOR_PTX_READER_H
 
+#include "PTX/Forms.h"
 #include "PTX/Program.h"
 
 #include "llvm/ADT/STLFunctionalExtras.h"
@@ -14,7 +15,9 @@ namespace raddle::emulator {
 using AllocateGlobal = llvm::function_ref<uint8_t *(uint64_t size, uint32_t alignment)>;
 
 /// An error names the line of the first thing that is malformed or not emulated.
-llvm::Expected<Module> readModule(llvm::StringRef text, AllocateGlobal allocate);
+/// Unless `executedForms` is null, the kernels add to it as they run.
+llvm::Expected<Module> readModule(llvm::StringRef text, AllocateGlobal allocate,
+                                  FormSet *executedForms);
 
 } // namespace raddle::emulator
 
