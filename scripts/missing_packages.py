@@ -1,5 +1,6 @@
-"""Prints the pins in pyproject.toml that this Python environment does not meet."""
+"""Prints the pins in a group of pyproject.toml that this Python environment does not meet."""
 
+import sys
 import tomllib
 from importlib import metadata
 from pathlib import Path
@@ -15,4 +16,4 @@ def is_met(pin: str) -> bool:
 
 if __name__ == "__main__":
     project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())
-    print(*(pin for pin in project["dependency-groups"]["dev"] if not is_met(pin)))
+    print(*(pin for pin in project["dependency-groups"][sys.argv[1]] if not is_met(pin)))

@@ -9,7 +9,7 @@ fail() {
 }
 
 packages=(
-  ca-certificates clang-22 clang-format-22 clang-tidy-22 cmake git libgmock-dev libgtest-dev
+  ca-certificates clang-22 clang-format-22 clang-tidy-22 cmake g++ git libgmock-dev libgtest-dev
   libmlir-22-dev libzstd-dev lld-22 llvm-22-dev llvm-22-tools mlir-22-tools ninja-build python3
   python3-venv zlib1g-dev
 )
@@ -17,7 +17,7 @@ packages=(
 install_system_packages() {
   if ! command -v dpkg-query >/dev/null; then
     # Package names differ here, so look for the programs and let CMake look for the libraries.
-    for program in clang++-22 cmake git ninja python3; do
+    for program in clang++-22 cmake g++ git ninja python3; do
       command -v "$program" >/dev/null ||
         fail "$program is missing. Install your system's equivalents of: ${packages[*]}"
     done
@@ -52,14 +52,19 @@ install_python_packages() {
     echo "Creating .venv"
     python3 -m venv .venv || fail "could not create .venv. Install Python's venv module."
   fi
+  install_group dev
+  install_group headers --no-deps
+}
 
-  local missing
-  missing=$(.venv/bin/python scripts/missing_packages.py)
+# Takes a dependency group of pyproject.toml, and options for pip.
+install_group() {
+  local missing install=(.venv/bin/python -m pip install "${@:2}")
+  missing=$(.venv/bin/python scripts/missing_packages.py "$1")
   [[ -n $missing ]] || return 0
   echo "Installing $missing"
   # shellcheck disable=SC2086
-  .venv/bin/python -m pip install --quiet --disable-pip-version-check $missing ||
-    fail "could not install the Python packages. Run: .venv/bin/python -m pip install $missing"
+  "${install[@]}" --quiet --disable-pip-version-check $missing ||
+    fail "could not install the Python packages. Run: ${install[*]} $missing"
 }
 
 [[ -n ${RADDLE_SKIP_SYSTEM_PACKAGES:-} ]] || install_system_packages

@@ -6,7 +6,8 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import Kernel  # noqa: E402
+from foreign.driver import Driver  # noqa: E402
+from harness import BIN, Kernel  # noqa: E402
 
 
 def pytest_addoption(parser):
@@ -30,6 +31,14 @@ def kernel_cache(tmp_path_factory, request):
 def load(kernel_cache, tmp_path):
     """load(path or text, **mapping) gives a Kernel."""
     return functools.partial(Kernel, kernel_cache, tmp_path)
+
+
+@pytest.fixture
+def driver():
+    """The emulator as a stand-in for libcuda, with the sanitizer on."""
+    emulator = Driver(BIN.parent / "lib" / "libraddle-emulated-cuda.so")
+    emulator.configure(sanitize=True, seed=1)
+    return emulator
 
 
 @pytest.fixture(params=["interpreter", "emulator"])

@@ -7,43 +7,17 @@ import subprocess
 
 import numpy as np
 import pytest
-import triton
 from foreign import llvm_kernels
 from foreign import triton_kernels as kernels
-from foreign.driver import Driver, DriverError
+from foreign.arrays import assert_product, blank, integers
+from foreign.driver import DriverError
 from foreign.launcher import Program, Tiled
 from harness import BIN
 from ml_dtypes import bfloat16
 from triton.experimental.gluon import language as gl
 
 TRANSPOSES = list(itertools.product([False, True], repeat=2))
-
-
-@pytest.fixture(scope="module")
-def library():
-    with triton.knobs.cache.scope():
-        triton.knobs.cache.dir = str(BIN.parent / "triton-cache")
-        yield Driver(BIN.parent / "lib" / "libraddle-emulated-cuda.so")
-
-
-@pytest.fixture
-def driver(library):
-    library.configure(sanitize=True, seed=1)
-    return library
-
-
-def integers(*shape, dtype=bfloat16, seed=0):
-    """Small enough that products and their sums are exact, so that results must be equal."""
-    return np.random.default_rng([seed, *shape]).integers(-4, 5, shape).astype(dtype)
-
-
-def blank(*shape, dtype=np.float32):
-    return np.full(shape, np.nan, dtype)
-
-
-def assert_product(c, a, b):
-    expected = (a.astype(np.float64) @ b.astype(np.float64)).astype(c.dtype)
-    np.testing.assert_array_equal(c.astype(np.float64), expected.astype(np.float64))
+BOXES = [(32,), (8, 8), (4, 8, 16), (2, 4, 8, 32), (2, 2, 2, 4, 64)]
 
 
 def tiled(array, box, transposed=False):
@@ -170,6 +144,16 @@ def test_attention(driver, rows, keys, warps):
     assert (abs(out - shares @ v) <= 2**-8 * (shares @ abs(v))).all()
 
 
+def test_maxsim(driver):
+    # Every product is negative, so the padding would win if it were not masked.
+    query, documents, scores = abs(integers(64, 64)), -abs(integers(3, 150, 64)), blank(3)
+    program = Program(kernels.maxsim, query, documents, scores, 150, TOKENS=64, DEPTH=64)
+    assert "wgmma.mma_async" in program.ptx
+    program.run(driver, 3)
+    products = documents.astype(np.float64) @ query.astype(np.float64).T
+    np.testing.assert_array_equal(scores, products.max(1).sum(1))
+
+
 @pytest.mark.parametrize("box", [(64, 64), (32, 64), (64, 16), (8, 8)])
 def test_transpose(driver, box):
     x, out = integers(72, 136), blank(136, 72, dtype=bfloat16)
@@ -179,7 +163,7 @@ def test_transpose(driver, box):
 
 
 @pytest.mark.parametrize("shift", [-1, 2])
-@pytest.mark.parametrize("box", [(32,), (8, 8), (4, 8, 16), (2, 4, 8, 32), (2, 2, 2, 4, 64)])
+@pytest.mark.parametrize("box", BOXES)
 def test_boxes_are_padded_with_zeros(driver, box, shift):
     rank, size = len(box), math.prod(box)
     x, out = integers(*[3] * (rank - 1), 24)[..., :13], blank(size)

@@ -9,6 +9,8 @@ from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 from triton.experimental.gluon._runtime import GluonASTSource
 
+from foreign import CACHE
+
 TYPE_NAMES = {
     "bfloat16": "bf16",
     "float16": "fp16",
@@ -57,7 +59,9 @@ class Program:
         source = (GluonASTSource if kernel.is_gluon() else ASTSource)(
             kernel, dict(zip(kernel.arg_names, types, strict=True)), constants, aligned
         )
-        compiled = triton.compile(source, GPUTarget("cuda", 90, 32), options)
+        with triton.knobs.cache.scope():
+            triton.knobs.cache.dir = str(CACHE / "triton")
+            compiled = triton.compile(source, GPUTarget("cuda", 90, 32), options)
         self.arguments, self.meta, self.ptx = arguments, compiled.metadata, compiled.asm["ptx"]
 
     def run(self, driver, *grid):

@@ -122,6 +122,21 @@ def attention(q, k, v, out, scale):
 
 
 @triton.jit
+def maxsim(query, documents, scores, length, TOKENS: tl.constexpr, DEPTH: tl.constexpr):
+    """A document's score is the sum, over the query's tokens, of their best product in it."""
+    features = tl.arange(0, DEPTH)[None, :]
+    tokens = tl.load(query + tl.arange(0, TOKENS)[:, None] * DEPTH + features)
+    document = documents + tl.program_id(0) * length * DEPTH
+    nearest = tl.full((TOKENS,), float("-inf"), tl.float32)
+    for start in range(0, length, 64):
+        rows = start + tl.arange(0, 64)[:, None]
+        block = tl.load(document + rows * DEPTH + features, rows < length, 0.0)
+        products = tl.where(rows.T < length, tl.dot(tokens, block.T), float("-inf"))
+        nearest = tl.maximum(nearest, tl.max(products, 1))
+    tl.store(scores + tl.program_id(0), tl.sum(nearest))
+
+
+@triton.jit
 def transpose(source, target):
     row, column = tl.program_id(0) * source.block_shape[0], tl.program_id(1) * source.block_shape[1]
     target.store([column, row], source.load([row, column]).T)

@@ -1,0 +1,89 @@
+"""Calibrates the emulator: unmodified PTX from CuTe and CUTLASS must give NumPy's numbers on it."""
+
+import math
+
+import numpy as np
+import pytest
+from foreign.arrays import assert_product, blank, integers
+from foreign.nvcc import compile_cuda
+from ml_dtypes import bfloat16
+
+# The values of CUtensorMapSwizzle. A box's rows have 16 << mode bytes.
+MODES = range(4)
+SWIZZLE_128 = 3
+BOXES = [(rank, mode, (bfloat16, np.float32)[rank % 2]) for rank in range(1, 6) for mode in MODES]
+MATRICES = [(count, order) for count in (1, 2, 4) for order in "NT"]
+COLUMNS = [8, 16, 96]
+
+
+def launch(driver, name, arguments, arrays, **shape):
+    ptx = compile_cuda("cute_kernels.cu", "-DNDEBUG").read_text()
+    values = [np.int32(value) if isinstance(value, int) else value for value in arguments]
+    driver.launch(ptx, name, values, arrays, **shape)
+
+
+def address(array):
+    return np.uint64(array.ctypes.data)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_gemm_with_multicast(driver, seed):
+    a, b, c = integers(200, 456), integers(168, 456), blank(200, 168, dtype=bfloat16)
+    boxes = (a, (128, 64)), (b, (64, 64)), (c, (128, 64))
+    maps = [driver.tensor_map(array, box, SWIZZLE_128) for array, box in boxes]
+    driver.configure(sanitize=True, seed=seed)
+    shape = {"grid": (2, 2, 1), "threads": 384, "shared": 129 * 1024, "cluster": 2}
+    launch(driver, "gemm", [*maps, 456], [a, b, c], **shape)
+    assert_product(c, a, b.T)
+
+
+def make_box(rank, mode, dtype):
+    """A tensor, a box, and where that box lies if it starts 16 bytes in and at 1 on other axes."""
+    chunk = 16 // np.dtype(dtype).itemsize
+    box = (*[2, 2, 3, 9][5 - rank :], chunk << mode)
+    # The box sticks out on every axis, unless it is only one chunk wide.
+    shape = (*box[:-1], max(box[-1], 2 * chunk))
+    tensor = np.random.default_rng(0).integers(-100, 100, shape).astype(dtype)
+    window = (*[slice(1, 1 + extent) for extent in box[:-1]], slice(chunk, chunk + box[-1]))
+    return tensor, box, window
+
+
+@pytest.mark.parametrize(("rank", "mode", "dtype"), BOXES)
+def test_multicast_boxes(driver, rank, mode, dtype):
+    """CuTe undoes the swizzle, so no error of ours can cancel out."""
+    tensor, box, window = make_box(rank, mode, dtype)
+    out, size = blank(2, *box, dtype=dtype), math.prod(box) * tensor.itemsize
+    arguments = driver.tensor_map(tensor, box, mode), address(out), rank, mode, size
+    shape = {"grid": (2, 1, 1), "threads": 64, "shared": size + 8, "cluster": 2}
+    launch(driver, "loadBox", [*arguments, window[-1].start], [tensor, out], **shape)
+    expected = np.pad(tensor.astype(np.float32), (0, 8))[window]
+    np.testing.assert_array_equal(out.astype(np.float32), [expected, expected])
+
+
+@pytest.mark.parametrize(("rank", "mode", "dtype"), BOXES)
+def test_stored_boxes(driver, rank, mode, dtype):
+    tensor, box, window = make_box(rank, mode, dtype)
+    tile = np.random.default_rng(1).integers(100, 250, box).astype(dtype)
+    expected = np.pad(tensor.astype(np.float32), (0, 8))
+    expected[window] = tile
+    arguments = driver.tensor_map(tensor, box, mode), address(tile), rank, mode, tile.nbytes
+    shape = {"grid": (1, 1, 1), "threads": 64, "shared": tile.nbytes + 8}
+    launch(driver, "storeBox", [*arguments, window[-1].start], [tensor, tile], **shape)
+    np.testing.assert_array_equal(tensor.astype(np.float32), expected[*map(slice, tensor.shape)])
+
+
+@pytest.mark.parametrize(("count", "order"), MATRICES)
+def test_stmatrix_and_ldmatrix(driver, count, order):
+    source = np.arange(1, 1 + 64 * count, dtype=np.int16)
+    arrays = source, np.zeros_like(source), np.zeros_like(source)
+    shape = {"grid": (1, 1, 1), "threads": 32, "shared": source.nbytes}
+    launch(driver, f"copy{count}{order}", map(address, arrays), arrays, **shape)
+    np.testing.assert_array_equal(arrays[1:], [source, source])
+
+
+@pytest.mark.parametrize("columns", COLUMNS)
+def test_operands_that_end_inside_a_swizzle_atom(driver, columns):
+    arrays = a, b, c = integers(64, 32), integers(columns, 32), blank(64, columns)
+    shape = {"grid": (1, 1, 1), "threads": 128, "shared": 12 * 1024}
+    launch(driver, f"multiply{columns}", map(address, arrays), arrays, **shape)
+    assert_product(c, a, b.T)
