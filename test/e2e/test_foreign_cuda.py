@@ -135,7 +135,9 @@ def test_printf(launch, ptx):
 def test_assert(launch, ptx):
     result = launch(ptx, "print", 2, block=3)
     assert result.returncode == 3
-    assert re.search(rf"{SOURCE}:\d+: the assertion 'i < limit' fails in thread \(2,", result.stderr)
+    assert re.search(
+        rf"{SOURCE}:\d+: the assertion 'i < limit' fails in thread \(2,", result.stderr
+    )
 
 
 def test_a_fault_names_the_source_line(launch, ptx):
@@ -146,7 +148,9 @@ def test_a_fault_names_the_source_line(launch, ptx):
 
 
 def test_a_kernel_that_spins_is_stopped(launch):
-    result = launch(compile_cuda(SOURCE, "-lineinfo"), "waitForFlag", np.zeros(1, np.int32), block=1)
+    result = launch(
+        compile_cuda(SOURCE, "-lineinfo"), "waitForFlag", np.zeros(1, np.int32), block=1
+    )
     assert result.returncode == 3
     assert re.search(rf"(?s)spin for ever.*{SOURCE}:\d+", result.stderr)
 

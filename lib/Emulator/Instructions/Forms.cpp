@@ -129,6 +129,20 @@ static Observer observeTensorCopy(llvm::ArrayRef<Operand> operands) {
   };
 }
 
+static Observer observeSmallCopy(llvm::ArrayRef<Operand> operands, bool hasCacheHint) {
+  enum { To, From, Size, SourceSize };
+  bool mayPad = operands.size() > (hasCacheHint ? SourceSize + 1 : SourceSize);
+  return [size = operands[Size].value,
+          taken = operands[mayPad ? SourceSize : Size]](Warp &warp, unsigned lane, FormSet &forms) {
+    uint64_t bytes = evaluate(warp, lane, taken);
+    forms.insert(llvm::formatv("cp.async: {0} bytes", size));
+    if (taken.bits == 1)
+      forms.insert("cp.async: a predicate ignores the source");
+    else if (bytes < size)
+      forms.insert(bytes ? "cp.async: partly zeros" : "cp.async: all zeros");
+  };
+}
+
 /// What an optional operand, or the count of a wait, adds to the opcode's form.
 static StringRef describeOperands(StringRef form, llvm::ArrayRef<Operand> operands) {
   if (form.contains("wait_group"))
@@ -155,15 +169,21 @@ void recordForms(Instruction &instruction, llvm::ArrayRef<Operand> operands, For
     findWgmmaForms(opcode, operands, fixed, observers);
   else if (opcode.starts_with("cp.async.bulk.tensor"))
     observers.push_back(observeTensorCopy(operands));
+  else if (opcode.starts_with("cp.async.ca") || opcode.starts_with("cp.async.cg"))
+    observers.push_back(observeSmallCopy(operands, opcode.contains("cache_hint")));
+  // The lanes of an aligned instruction all have the same modes.
+  LaneMask observed = instruction.together == Instruction::Together::WholeWarp ? 1 : allLanes;
 
   instruction.execute = [execute = std::move(instruction.execute), fixed = std::move(fixed),
-                         observers = std::move(observers), &executed](Warp &warp, LaneMask mask) {
+                         observers = std::move(observers), observed,
+                         &executed](Warp &warp, LaneMask mask) {
     execute(warp, mask);
     if (warp.launch.failed())
       return;
     executed.insert(fixed.begin(), fixed.end());
     for (const Observer &observe : observers)
-      observe(warp, std::countr_zero(mask), executed);
+      for (unsigned lane : Lanes{mask & observed})
+        observe(warp, lane, executed);
   };
 }
 

@@ -1,4 +1,4 @@
-// The functions that the driver provides to kernels: those behind printf and assert.
+// What the system provides to kernels: the functions behind printf and assert, and clocks.
 
 #include "Instructions/Instructions.h"
 #include "Machine/Memory.h"
@@ -106,6 +106,14 @@ static void decodeAssertionFailure(Decoder &d) {
                              loadArgument(warp, lane, arguments[Line], 4), getText(Condition),
                              warp.launch.block.unflatten(warp.index * warpSize + lane).str()));
   });
+}
+
+// Libraries read a clock to back off or time out, for which it only has to advance.
+Semantics withClock(Slot clock, Semantics semantics) {
+  return [clock, semantics = std::move(semantics)](Warp &warp, LaneMask mask) {
+    std::fill_n(warp[clock], warpSize, warp.cluster.clock);
+    semantics(warp, mask);
+  };
 }
 
 DecodeFunction findSystemCall(StringRef name) {

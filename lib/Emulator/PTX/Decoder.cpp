@@ -25,6 +25,8 @@ void Decoder::finish() {
     fail("has the unsupported modifier '." + modifiers.front() + "'");
   if (!operands.empty())
     fail("has too many operands");
+  if (auto clock = names.getClock(); clock && llvm::is_contained(instruction.reads, *clock))
+    define(withClock(*clock, std::move(instruction.execute)));
 }
 
 bool Decoder::take(StringRef modifier) {

@@ -105,6 +105,8 @@ const DecodeFunction *findDecodeFunction(llvm::StringRef family);
 /// Null unless the driver provides that function. Its operands are the addresses of its result
 /// and its arguments.
 DecodeFunction findSystemCall(llvm::StringRef name);
+/// Puts the time in `clock` before each execution.
+Semantics withClock(Slot clock, Semantics semantics);
 
 } // namespace raddle::emulator
 

@@ -131,6 +131,11 @@ std::optional<Operand> Names::lookUp(StringRef name) {
                                   .slot = kernel.slotCount++,
                                   .bits = family->second.bits};
   }
+  if (name == "%clock" || name == "%clock64" || name == "%globaltimer") {
+    if (!clock)
+      clock = kernel.slotCount++;
+    return Operand{.kind = Operand::ReadOnly, .slot = *clock};
+  }
   SpecialRegister special = findSpecialRegister(name);
   if (!special)
     return std::nullopt;

@@ -69,6 +69,8 @@ public:
 
   Operand parseOperand(Lexer &lexer);
   Slot getConstant(uint64_t value);
+  /// The slot of the special registers that tell the time, if one was named.
+  std::optional<Slot> getClock() const { return clock; }
   Kernel &getKernel() { return kernel; }
   /// Places dynamic shared memory behind the static variables. False if they are too large.
   bool finish();
@@ -96,6 +98,7 @@ private:
   std::vector<size_t> functionScopes;
   std::map<uint64_t, Slot> constants;
   std::map<const char *, Slot> sharedAddresses;
+  std::optional<Slot> clock;
   std::vector<Slot> dynamicShared;
   uint64_t sharedEnd = reservedSharedBytes;
   uint32_t dynamicAlignment = 16;

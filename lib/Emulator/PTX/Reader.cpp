@@ -143,6 +143,10 @@ private:
   }
 
   void readData() {
+    // All memory is the host's here, so a managed variable is like any other.
+    if (lexer.take(".attribute"))
+      for (StringRef token : {"(", ".managed", ")"})
+        lexer.expect(token);
     Declaration declared = parseDeclaration(lexer, Space::Global);
     Variable &variable = declared.variable;
     std::vector<uint64_t> values;

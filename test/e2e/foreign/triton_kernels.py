@@ -131,7 +131,7 @@ def maxsim(query, documents, scores, length, TOKENS: tl.constexpr, DEPTH: tl.con
     for start in range(0, length, 64):
         rows = start + tl.arange(0, 64)[:, None]
         block = tl.load(document + rows * DEPTH + features, rows < length, 0.0)
-        products = tl.where(rows.T < length, tl.dot(tokens, block.T), float("-inf"))
+        products = tl.where(length > rows.T, tl.dot(tokens, block.T), float("-inf"))
         nearest = tl.maximum(nearest, tl.max(products, 1))
     tl.store(scores + tl.program_id(0), tl.sum(nearest))
 

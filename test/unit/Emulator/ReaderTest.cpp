@@ -66,16 +66,83 @@ TEST(Reader, RefusesWhatTheDeviceCannotRun) {
   EXPECT_TRUE(contains(load(""), "expected '.version'"));
   EXPECT_TRUE(contains(load(".version 8.7\n.target sm_100a"), "cannot run 'sm_100a'"));
   EXPECT_TRUE(contains(load(header + ".entry k() .reqntid 64, 64 {}"), "larger than any block"));
-  EXPECT_TRUE(contains(load(header + ".func f() { ret; }"), "device functions"));
   EXPECT_TRUE(contains(
       load(".version 8.7 .target sm_90 .address_size 64 .entry k() { wgmma.fence.sync.aligned; }"),
       "needs .target sm_90a"));
+}
+
+TEST(Reader, FunctionsMayFollowTheirCallsAndBeCalledUnderAGuard) {
+  // Odd lanes call, and those below 4 return early. Both bodies have an r0 and a label `out`.
+  EXPECT_TRUE(gives({R"(
+      and.b32 r0, tid, 1; setp.ne.u32 p0, r0, 0;
+      { .param .b32 in; .param .b32 result;
+        st.param.b32 [in], tid; st.param.b32 [result], 100;
+        @p0 call (result), square, (in);
+        ld.param.b32 r1, [result]; }
+      out: add.u32 r0, r0, r1; st.global.u32 [own], r0;
+    }
+    .func (.param .b32 y) square(.param .b32 x) {
+      .reg .b32 r0; .reg .pred small;
+      ld.param.b32 r0, [x]; st.param.b32 [y], 0; setp.lt.u32 small, r0, 4;
+      @small ret;
+      bra out; trap;
+      out: mul.lo.u32 r0, r0, r0; st.param.b32 [y], r0;)"},
+                    {100, 1, 100, 1, 100, 26, 100, 50}));
+}
+
+TEST(Reader, AFunctionHasOneCopyOfItsSharedVariables) {
+  EXPECT_TRUE(gives({R"(
+      { .param .b32 a; .param .b32 b; call (a), where; call (b), where;
+        ld.param.b32 r0, [a]; ld.param.b32 r1, [b]; }
+      sub.u32 r0, r0, r1; st.global.u32 [own], r0;
+    }
+    .func (.param .b32 address) where {
+      .shared .b32 word; .reg .b32 r; mov.u32 r, word; st.param.b32 [address], r;)"},
+                    {0, 0}));
+}
+
+TEST(Reader, RefusedCallsNameTheirLine) {
+  const std::pair<const char *, const char *> cases[] = {
+      {".func f() { call g; } .func g() { call f; }", "'f' is recursive"},
+      {".func f(.param .b32 a) {} .entry k() { call f; }", "does not match the parameters"},
+      {".entry k() { call malloc; }", "'malloc' is neither defined nor emulated"},
+      {".entry k() { call vprintf; }", "too few operands"},
+      {".entry k() { .reg .b64 d; call d, (), kind; }", "through a pointer"},
+      {".entry k() { .reg .b32 r; call f, (r); }", "must be a .param variable"},
+      {".entry k() { .reg .b32 r; call f; } .func f() { mov.b32 r, 0; }", "'r' is not declared"},
+      {".func f(.reg .b32 r) {}", "parameters in registers"},
+      {".func f() {} .func f() {}", "'f' is defined twice"},
+      {".func unused() { frobnicate; }", "unknown instruction"}};
+  for (auto [line, message] : cases) {
+    std::string error = load(header + line);
+    EXPECT_TRUE(contains(error, "PTX line 4: ")) << line;
+    EXPECT_TRUE(contains(error, message));
+  }
+}
+
+TEST(Reader, CallsThatMultiplyAreRefused) {
+  std::string text = header + ".func f0() {}";
+  for (int level = 0; level < 40; ++level) {
+    std::string call = "call f" + std::to_string(level) + ";";
+    text += ".func f" + std::to_string(level + 1) + "() {" + call + call + "}";
+  }
+  EXPECT_TRUE(contains(load(text), "too large"));
+}
+
+TEST(Reader, ClocksAdvance) {
+  EXPECT_TRUE(gives({R"(
+    mov.u64 d0, %globaltimer;
+    wait: mov.u64 d1, %globaltimer; sub.u64 d1, d1, d0; setp.lt.u64 p0, d1, 100; @p0 bra wait;
+    st.global.u32 [own], 7;)"},
+                    {7}));
 }
 
 TEST(Reader, SurvivesDamagedText) {
   const std::string text = header + R"(
     .const .align 4 .u32 table[2][2] = {{1, 2}, {3, -4}};
     .extern .shared .align 16 .b8 pool[];
+    .global .attribute(.managed) .u64 pointer = generic(table)+4;
+    .func (.param .b32 y) f(.param .b32 x) { { st.param.b32 [y], 1; } ret; }
     .visible .entry k(.param .u64 .ptr .global .align 1 a) .maxntid 128, 1, 1 .maxnreg 64 {
       .local .align 8 .b8 frame[16];
       .reg .b32 %r<4>; .reg .b64 %d<2>; .reg .pred %p;
@@ -83,6 +150,7 @@ TEST(Reader, SurvivesDamagedText) {
       .pragma "nounroll";
       ways: .branchtargets top, end;
       top: ld.param.u64 %d0, [a]; elect.sync %r0|%p, -1; mov.b64 {%r0, %r1}, %d0;
+      { .param .b32 x; @%p call.uni (x), f, (x); }
       @!%p brx.idx %r0, ways;
       cp.async.bulk.tensor.1d.global.shared::cta.bulk_group [%d0, {%r0}], [pool+16];
       wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {%r0,%r1,%r2,%r3}, %d0, %d1, 1, 1, 1, 0, 0;
