@@ -42,7 +42,7 @@ auto getFields(Record &r) {
   else if constexpr (std::is_same_v<T, Target>)
     return std::tie(r.name, r.modules, r.workspaceBytes, r.launches);
   else if constexpr (std::is_same_v<T, Module>)
-    return std::tie(r.ptx, r.cubin);
+    return std::tie(r.ptx, r.cubin, r.leastDriverVersion);
   else if constexpr (std::is_same_v<T, Launch>)
     return std::tie(r.variants);
   else if constexpr (std::is_same_v<T, Variant>)

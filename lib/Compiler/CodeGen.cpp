@@ -39,6 +39,11 @@ static void annotateAssembly(Function &function) {
     if (cast<InlineAsm>(call->getCalledOperand())->hasSideEffects()) {
       // Whole warps execute it, so it must not be copied into the arms of a branch.
       call->setConvergent();
+    } else if (cast<InlineAsm>(call->getCalledOperand())
+                   ->getConstraintString()
+                   .contains("~{memory}")) {
+      call->setOnlyReadsMemory();
+      call->addFnAttr(llvm::Attribute::WillReturn);
     } else {
       call->setDoesNotAccessMemory();
       call->addFnAttr(llvm::Attribute::WillReturn);
@@ -49,10 +54,32 @@ static void annotateAssembly(Function &function) {
 
 /// The loops already have their final shape, so this only cleans up scalar code. The standard
 /// pipelines would also peel, unroll and unswitch them, and copy every matrix instruction.
+/// Hoisting is left to the assembler, which knows how many registers there are.
 static constexpr StringLiteral kPipeline =
     "function(nvvm-intr-range,early-cse<memssa>,instcombine<no-verify-fixpoint>,simplifycfg,"
-    "correlated-propagation,reassociate,loop-mssa(loop-rotate,licm),gvn,"
+    "correlated-propagation,loop(loop-rotate),gvn,"
     "instcombine<no-verify-fixpoint>,adce,simplifycfg)";
+
+/// Ops are lowered a whole tile at a time, which would keep every intermediate tile in registers.
+/// This moves each instruction down to its first user, though never past one with a side effect,
+/// so that elements are finished one after another and the schedule's order is kept.
+static void sinkToUsers(BasicBlock &block) {
+  Instruction *limit = block.getTerminator();
+  for (Instruction *op : to_vector(make_pointer_range(reverse(block)))) {
+    if (op->mayHaveSideEffects() || isa<PHINode>(op)) {
+      limit = op;
+      continue;
+    }
+    Instruction *first = nullptr;
+    for (User *user : op->users())
+      if (auto *at = cast<Instruction>(user); at->getParent() == &block && !isa<PHINode>(at) &&
+                                              !limit->comesBefore(at) &&
+                                              (!first || at->comesBefore(first)))
+        first = at;
+    if (first)
+      op->moveBefore(first->getIterator());
+  }
+}
 
 static Error optimize(Module &module, TargetMachine &machine) {
   LoopAnalysisManager loops;
@@ -69,6 +96,8 @@ static Error optimize(Module &module, TargetMachine &machine) {
   if (Error error = builder.parsePassPipeline(passes, kPipeline))
     return error;
   passes.run(module, modules);
+  for (Function &function : module)
+    for_each(function, sinkToUsers);
   return Error::success();
 }
 

@@ -72,11 +72,12 @@ public:
 
   Compilation result;
   bundle::Variant plan;
+  uint32_t leastDriverVersion = 0;
 
 private:
   LogicalResult runPasses(function_ref<void(OpPassManager &)> add);
   LogicalResult compileToMemoryLevel(bool general);
-  LogicalResult assemble(Location loc);
+  LogicalResult assemble(Location loc, StringRef prefix);
 
   OwningOpRef<ModuleOp> module;
   func::FuncOp kernel;
@@ -111,12 +112,19 @@ LogicalResult VariantCompiler::compileToMemoryLevel(bool general) {
   if (failed(runPasses(addPipelinePasses)))
     return failure();
   describeRoles(kernel, target, result.report);
-  if (assembler && assembler->getVersion() < kSoundPtxas)
+  if (assembler && assembler->getVersion() < kSoundPtxas) {
     serializeRegisterDots(kernel);
+  } else {
+    // A driver that refuses the cubin compiles the PTX with a ptxas of its own.
+    kernel.walk([&](MmaOp dot) {
+      if (!isa<SharedType>(dot.getA().getType()))
+        leastDriverVersion = 1000 * kSoundPtxas.first + 10 * kSoundPtxas.second;
+    });
+  }
   return runPasses(addMemoryPasses);
 }
 
-LogicalResult VariantCompiler::assemble(Location loc) {
+LogicalResult VariantCompiler::assemble(Location loc, StringRef prefix) {
   llvm::Expected<Assembled> assembled = assembler->assemble(result.assembly, target);
   if (!assembled)
     return emitError(loc, llvm::toString(assembled.takeError()));
@@ -127,14 +135,16 @@ LogicalResult VariantCompiler::assemble(Location loc) {
   report.assemblerMessages = assembled->messages;
 
   if (report.spillBytes)
-    emitRemark(loc) << "each thread spills " << report.spillBytes
+    emitRemark(loc) << prefix << "each thread spills " << report.spillBytes
                     << " bytes of registers to memory; try a smaller tile or more warp groups";
   for (const std::string &message : report.assemblerMessages)
-    emitRemark(loc) << "ptxas says: " << message;
+    emitRemark(loc) << prefix << "ptxas says: " << message;
 
   // Budgets are drawn from what the block really starts with, which the assembler decides.
   int64_t entry = target.getEntryRegisters(report.threads / target.getGroupThreads());
-  if (report.registers < entry && report.assemblerMessages.empty() &&
+  bool ignored = llvm::any_of(report.assemblerMessages,
+                              [](StringRef message) { return message.contains("C7508"); });
+  if (report.registers < entry && !ignored &&
       llvm::any_of(report.roles, [&](Report::Role role) { return role.registers > entry; }))
     return emitError(loc) << "ptxas starts each thread with " << report.registers
                           << " registers and not " << entry << ", so the roles' budgets would hang";
@@ -142,7 +152,9 @@ LogicalResult VariantCompiler::assemble(Location loc) {
 }
 
 LogicalResult VariantCompiler::run(const Mapping &mapping, bool general) {
-  // The general variant is one fallback throughout, which the runtime reports when it takes it.
+  // That the general variant's copies are slow goes without saying, and the runtime reports when
+  // it is taken. What the assembler finds in it is still news.
+  bool quiet = general;
   Report &report = result.report;
   ScopedDiagnosticHandler recorder(module->getContext(), [&](Diagnostic &diagnostic) {
     if (diagnostic.getSeverity() != DiagnosticSeverity::Remark)
@@ -151,7 +163,7 @@ LogicalResult VariantCompiler::run(const Mapping &mapping, bool general) {
     bool repeated = llvm::is_contained(report.fallbacks, fallback);
     if (!repeated)
       report.fallbacks.push_back(fallback);
-    return success(general || repeated);
+    return success(quiet || repeated);
   });
 
   Location loc = kernel.getLoc();
@@ -173,7 +185,8 @@ LogicalResult VariantCompiler::run(const Mapping &mapping, bool general) {
     return failure();
   result.llvmIR = std::move(code->llvmIR);
   result.assembly = std::move(code->assembly);
-  return assembler ? assemble(loc) : success();
+  quiet = false;
+  return assembler ? assemble(loc, general ? "in the general variant, " : "") : success();
 }
 
 FailureOr<std::vector<bundle::Parameter>> raddle::getSignature(ModuleOp module) {
@@ -227,7 +240,8 @@ FailureOr<Compilation> raddle::compile(ModuleOp module, const CompileOptions &op
       if (options.stage != Stage::Bundle)
         return std::move(variant.result);
       variant.plan.module = code.modules.size();
-      code.modules.push_back({variant.result.assembly, variant.result.binary});
+      code.modules.push_back(
+          {variant.result.assembly, variant.result.binary, variant.leastDriverVersion});
       code.launches.front().variants.push_back(variant.plan);
       if (!first)
         first = std::move(variant.result);

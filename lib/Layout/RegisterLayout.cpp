@@ -158,6 +158,14 @@ RegisterLayout RegisterLayout::drop(int axis) const {
   return {rank - 1, result};
 }
 
+RegisterLayout RegisterLayout::insert(int axis, int64_t size) const {
+  SmallVector<Digit> result(getDigits());
+  for (Digit &digit : result)
+    digit.axis += digit.axis >= axis;
+  result.push_back({Hardware::Register, size, axis});
+  return {rank + 1, result};
+}
+
 RegisterLayout RegisterLayout::reduceInWarps(int axis) const {
   SmallVector<Digit> result(getDigits());
   for (Digit &digit : result)

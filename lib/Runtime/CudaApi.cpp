@@ -28,6 +28,7 @@ bundle::Result<Api> Api::load(const GetProcAddress &getProcAddress) {
   bind(api.memcpyHtoD, "cuMemcpyHtoD_v2");
   bind(api.memcpyDtoH, "cuMemcpyDtoH_v2");
   bind(api.streamSynchronize, "cuStreamSynchronize");
+  bind(api.driverGetVersion, "cuDriverGetVersion");
   bind(api.moduleLoadData, "cuModuleLoadData");
   bind(api.moduleUnload, "cuModuleUnload");
   bind(api.moduleGetFunction, "cuModuleGetFunction");

@@ -149,16 +149,25 @@ Status Function::loadModule(const bundle::Module &module) {
       modules.push_back(handle);
     return status;
   };
+  auto loadPtx = [&](std::string_view action) -> Status {
+    int version = 0;
+    RADDLE_TRY(api.check(api.driverGetVersion(&version), "asking for the driver's version"));
+    if (uint32_t least = module.leastDriverVersion; std::cmp_less(version, least))
+      return bundle::makeError(action, " needs a driver for CUDA ", least / 1000, '.',
+                               least % 1000 / 10,
+                               " or later, since an older one can miscompile it");
+    return loadImage(module.ptx, action);
+  };
   if (module.cubin.empty()) {
     loadRemark = "the bundle has no cubin, so the driver compiled its PTX";
-    return loadImage(module.ptx, "loading the PTX");
+    return loadPtx("loading the PTX");
   }
   Status cubin = loadImage(module.cubin, "loading the cubin");
   if (cubin || module.ptx.empty())
     return cubin;
   // The emulator, a chip of a later generation and a driver older than ptxas all refuse the cubin.
   loadRemark = cubin.message() + ", so the driver compiled the PTX";
-  return loadImage(module.ptx, "the driver refused the cubin, and loading the PTX");
+  return loadPtx("the driver refused the cubin, and loading the PTX");
 }
 
 Status Function::loadKernels() {

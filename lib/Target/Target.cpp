@@ -37,6 +37,7 @@ static constexpr std::array kTargets = {
                    .nMax = 256,
                    .kBytes = 32,
                    .rate = 2048,
+                   .overhead = 26,
                    .fragment = kNvidiaFragment},
         .copies = {.maxRank = 5, .maxBox = 256, .strideLimit = int64_t{1} << 40},
     },

@@ -125,6 +125,8 @@ struct Launch {
 struct Module {
   std::string ptx;
   std::string cubin;
+  /// The oldest driver that compiles `ptx` correctly, as cuDriverGetVersion counts; 0 for any.
+  uint32_t leastDriverVersion = 0;
   bool operator==(const Module &) const = default;
 };
 

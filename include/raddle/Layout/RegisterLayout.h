@@ -98,6 +98,8 @@ public:
   /// The layout without `axis`: every thread that held part of a line holds the line's one value.
   /// That is a reduction's result and a broadcast's source.
   RegisterLayout drop(int axis) const;
+  /// The layout with a new `axis` of `size` elements, which each thread holds in registers.
+  RegisterLayout insert(int axis, int64_t size) const;
   /// The layout once each warp has reduced its share of `axis` to one value.
   RegisterLayout reduceInWarps(int axis) const;
   /// The layout in which every warp holds, in further registers, all the warps' shares of `axis`.

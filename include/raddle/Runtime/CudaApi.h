@@ -100,6 +100,7 @@ struct Api {
   Code (*memcpyDtoH)(void *to, DevicePointer from, size_t bytes);
   Code (*streamSynchronize)(Stream);
   Code (*moduleLoadData)(Module *, const void *image);
+  Code (*driverGetVersion)(int *);
   Code (*moduleUnload)(Module);
   Code (*moduleGetFunction)(Function *, Module, const char *name);
   /// Null before CUDA 12.4.

@@ -21,6 +21,8 @@ struct MatrixUnit {
   int64_t kBytes;
   /// Multiply-adds of 16-bit operands per clock and processor.
   int64_t rate;
+  /// The registers that the assembler wants beside one instruction's accumulators.
+  int64_t overhead;
   /// How a group holds `m` x `nStep` of the accumulator, and of an A operand in registers: the
   /// digits inside one warp.
   llvm::ArrayRef<Digit> fragment;

@@ -44,11 +44,33 @@ static void widen(Operation *op) {
   }
 }
 
+/// The polynomials read a subnormal as the least normal number, so one is scaled up first.
+static void scaleSubnormals(Operation *log) {
+  constexpr int kShift = 24;
+  ImplicitLocOpBuilder builder(log->getLoc(), log);
+  auto number = [&](float value) -> Value {
+    return arith::ConstantOp::create(builder, builder.getF32FloatAttr(value));
+  };
+  Value x = log->getOperand(0);
+  Value tiny = arith::CmpFOp::create(builder, arith::CmpFPredicate::OLT, x,
+                                     number(std::numeric_limits<float>::min()));
+  log->setOperand(
+      0, arith::MulFOp::create(
+             builder, x, arith::SelectOp::create(builder, tiny, number(1 << kShift), number(1))));
+  float gain = kShift * (isa<math::LogOp>(log) ? std::numbers::ln2_v<float> : 1);
+  builder.setInsertionPointAfter(log);
+  auto result = arith::SubFOp::create(
+      builder, log->getResult(0), arith::SelectOp::create(builder, tiny, number(gain), number(0)));
+  log->getResult(0).replaceAllUsesExcept(result, result);
+}
+
 void raddle::expandMath(Operation *kernel, const Vendor &vendor) {
   kernel->walk([&](Operation *op) {
     if (!isa<math::MathDialect>(op->getDialect()))
       return;
     widen(op);
+    if (isa<math::LogOp, math::Log2Op>(op))
+      scaleSubnormals(op);
     if (!isa<math::ExpOp, math::Exp2Op>(op))
       return;
     ImplicitLocOpBuilder builder(op->getLoc(), op);

@@ -23,10 +23,10 @@ void expandMath(mlir::Operation *kernel, const Vendor &vendor);
 void writeShared(Emitter &e, const SharedWrite &write, int64_t maxWidth,
                  llvm::function_ref<Int(const Point &)> mask = nullptr);
 
-/// Has `threads` threads, of which this is number `thread`, visit the elements of a shared tile
-/// along its lines. `read` runs for a few elements, and then `write` for the same, with what `read`
-/// gave; both get a mask that is false past the tile's end.
-void sweepShared(Emitter &e, const SharedLayout &layout, Int thread, int64_t threads,
+/// Has `threads` threads, of which this is number `thread`, visit every `run`th element of a shared
+/// tile along its lines. `read`, if there is one, runs for a few elements, and then `write` for the
+/// same, with what `read` gave; both get a mask that is false past the tile's end.
+void sweepShared(Emitter &e, const SharedLayout &layout, int64_t run, Int thread, int64_t threads,
                  llvm::function_ref<mlir::Value(const Point &, Int)> read,
                  llvm::function_ref<void(const Point &, Int, mlir::Value)> write);
 

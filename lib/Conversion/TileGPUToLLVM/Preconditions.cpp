@@ -62,7 +62,7 @@ static LogicalResult checkDirectAccess(tile::AccessOpInterface op) {
 static LogicalResult checkBufferedStore(BufferedStoreOp op) {
   RankedTensorType type = op.getValue().getType();
   auto buffer = op.getBuffer().getDefiningOp<AllocOp>();
-  int64_t bytes = getLayout(type).count(Hardware::Warp) * kStoreBoxesPerWarp * kStoreBoxBytes;
+  int64_t bytes = kStoreBoxesPerWarp * getBytesPerStoreBox(type);
   SharedLayout box = *getStoreBox(type, getInnerAxis(op));
   if (!buffer || std::cmp_less(buffer.getBytes(), bytes) ||
       std::cmp_less(buffer.getAlignment(), box.getAlignment()))

@@ -2,6 +2,7 @@
 
 #include "Parts.h"
 
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/IR/TypeUtilities.h"
 
 #include <array>
@@ -15,6 +16,19 @@ static int64_t countRegisters(Type type) {
   return hasLayout(type) ? getLayout(type).count(Hardware::Register) : 1;
 }
 
+/// Truncates and saturates, NaN giving zero, where LLVM's plain casts would give poison.
+static Value toInteger(Value x, Type type, bool isSigned, Emitter &e) {
+  // NVPTX gets casts to i1 backwards.
+  if (type.isInteger(1))
+    return arith::CmpFOp::create(
+        e, isSigned ? arith::CmpFPredicate::OLE : arith::CmpFPredicate::OGE, x,
+        arith::ConstantOp::create(e, e.getFloatAttr(x.getType(), isSigned ? -1 : 1)));
+  if (x.getType().getIntOrFloatBitWidth() < 32)
+    x = arith::ExtFOp::create(e, e.getF32Type(), x);
+  StringRef name = isSigned ? "llvm.fptosi.sat" : "llvm.fptoui.sat";
+  return LLVM::CallIntrinsicOp::create(e, type, e.getStringAttr(name), x).getResult(0);
+}
+
 /// One op on scalars, like `op`.
 static SmallVector<Value> applyOnce(Operation *op, ValueRange operands, Emitter &e) {
   auto types = llvm::map_to_vector(
@@ -25,9 +39,18 @@ static SmallVector<Value> applyOnce(Operation *op, ValueRange operands, Emitter 
       return {arith::ExtSIOp::create(e, types[0], operands[0])};
     return {e(operands[0]).to(types[0])};
   }
+  if (isa<arith::FPToSIOp, arith::FPToUIOp>(op))
+    return {toInteger(operands[0], types[0], isa<arith::FPToSIOp>(op), e)};
+
   OperationState state(e.getLoc(), op->getName(), operands, types);
   state.propertiesAttr = op->getPropertiesAsAttribute();
-  return e.OpBuilder::create(state)->getResults();
+  if (!isa<arith::DivSIOp, arith::DivUIOp, arith::RemSIOp, arith::RemUIOp, arith::FloorDivSIOp,
+           arith::CeilDivSIOp, arith::CeilDivUIOp>(op))
+    return e.OpBuilder::create(state)->getResults();
+  // A zero divisor gives zero. To LLVM it would mean that this code never runs.
+  Int byZero = e(operands[1]).equals(0);
+  state.operands[1] = byZero.select(Int::constant(e, types[0], 1), operands[1]);
+  return {byZero.select(e(e.getZero(types[0])), Value(e.OpBuilder::create(state)->getResult(0)))};
 }
 
 Results raddle::lowerElementwise(Operation *op, ArrayRef<ValueRange> operands, Emitter &e) {

@@ -61,11 +61,11 @@ void raddle::writeShared(Emitter &e, const SharedWrite &write, int64_t maxWidth,
   }
 }
 
-void raddle::sweepShared(Emitter &e, const SharedLayout &layout, Int thread, int64_t threads,
-                         function_ref<Value(const Point &, Int)> read,
+void raddle::sweepShared(Emitter &e, const SharedLayout &layout, int64_t run, Int thread,
+                         int64_t threads, function_ref<Value(const Point &, Int)> read,
                          function_ref<void(const Point &, Int, Value)> write) {
-  int64_t total = llvm::product_of(layout.extents);
-  int64_t batch = std::min(kSweepBatch, llvm::divideCeilSigned(total, threads));
+  int64_t total = llvm::product_of(layout.extents) / run;
+  int64_t batch = std::min(read ? kSweepBatch : 1, llvm::divideCeilSigned(total, threads));
   auto loop = scf::ForOp::create(e, e.i32(0), e.i32(total), e.i32(batch * threads));
   OpBuilder::InsertionGuard guard(e);
   e.setInsertionPointToStart(loop.getBody());
@@ -74,6 +74,7 @@ void raddle::sweepShared(Emitter &e, const SharedLayout &layout, Int thread, int
   for (int64_t part : llvm::seq(batch)) {
     Int index = e(loop.getInductionVar()) + thread + part * threads;
     Int exists = total % (batch * threads) ? index.below(total) : e.getTrue();
+    index = index * run;
     Point point(layout.getRank(), index);
     auto peel = [&](int axis) {
       point[axis] = index % layout.extents[axis];
@@ -84,7 +85,7 @@ void raddle::sweepShared(Emitter &e, const SharedLayout &layout, Int thread, int
     for (int axis = layout.getRank() - 1; axis >= 0; --axis)
       if (axis != layout.innerAxis)
         peel(axis);
-    visits.emplace_back(point, exists, read(point, exists));
+    visits.emplace_back(point, exists, read ? read(point, exists) : Value());
   }
   for (auto &[point, exists, value] : visits)
     write(point, exists, value);
@@ -113,7 +114,7 @@ static void lowerWrite(WriteOp op, Operands<WriteOp> in, Emitter &e) {
   if (!type.isPadded())
     return;
   sweepShared(
-      e, to, e.getThread(), e.getRoleThreads(),
+      e, to, /*run=*/1, e.getThread(), e.getRoleThreads(),
       [&](const Point &, Int) {
         return e.toVector(e.getZero(lowerElement(type.getElementType())));
       },

@@ -1,4 +1,4 @@
-// Masked loads and stores, and stmatrix.
+// Masked loads and stores, cp.async and stmatrix.
 
 #include "Nvidia.h"
 #include "Ptx.h"
@@ -38,7 +38,7 @@ Value Nvidia::load(Emitter &e, Value pointer, Value mask, Value otherwise, bool 
   std::string registers = ptx.inOut(toRegisters(e, otherwise)), guard = ptx.guard(mask);
   std::string text = formatv("{0}ld.{1} {2}, [{3}];", guard, getSuffix(pointer, bits, constant),
                              registers, ptx.in(pointer));
-  Results words = constant ? ptx.emitPure(text) : ptx.emit(text);
+  Results words = constant ? ptx.emitPure(text) : ptx.emitRead(text);
   Value all = bits < 32 ? Value(e(words[0]).to(e.getIntegerType(bits))) : e.toVector(words);
   return e.bitcast(all, otherwise.getType());
 }
@@ -48,6 +48,18 @@ void Nvidia::store(Emitter &e, Value pointer, Value mask, Value vector) const {
   std::string guard = ptx.guard(mask), address = ptx.in(pointer);
   ptx.emit(formatv("{0}st.{1} [{2}], {3};", guard, getSuffix(pointer, getBits(vector), false),
                    address, ptx.inList(toRegisters(e, vector))));
+}
+
+void Nvidia::copyChunk(Emitter &e, Value from, Value to) const {
+  Ptx ptx(e);
+  std::string destination = ptx.in(to);
+  ptx.emit(formatv("cp.async.cg.shared.global [{0}], [{1}], {2};", destination, ptx.in(from),
+                   kChunkBytes));
+}
+
+void Nvidia::awaitChunks(Emitter &e) const {
+  Ptx(e).emit("cp.async.commit_group;");
+  Ptx(e).emit("cp.async.wait_group 0;");
 }
 
 bool Nvidia::writeMatrices(Emitter &e, const SharedWrite &write) const {

@@ -23,14 +23,15 @@ public:
 
   Value load(Emitter &e, Value pointer, Value mask, Value otherwise, bool constant) const override;
   void store(Emitter &e, Value pointer, Value mask, Value vector) const override;
+  void copyChunk(Emitter &e, Value from, Value to) const override;
+  void awaitChunks(Emitter &e) const override;
   bool writeMatrices(Emitter &e, const SharedWrite &write) const override;
 
   void declareTensorMap(mlir::func::FuncOp kernel, unsigned index) const override;
   Value openTensorMap(Emitter &e, Value parameter) const override;
   void fetchTile(Emitter &e, tilegpu::CopyOp op, Value tile, llvm::ArrayRef<Int> indices,
                  Value barriers, Value index) const override;
-  void storeBox(Emitter &e, mlir::Operation *op, Value box, llvm::ArrayRef<Int> indices,
-                Value mask) const override;
+  void storeBoxes(Emitter &e, mlir::Operation *op, llvm::ArrayRef<StoredBox> boxes) const override;
   void awaitBoxes(Emitter &e, int64_t pending) const override;
 };
 

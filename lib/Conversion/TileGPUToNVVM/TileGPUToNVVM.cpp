@@ -104,15 +104,20 @@ static void lowerSync(SyncOp op, Operands<SyncOp>, Emitter &e) {
     NVVM::BarrierOp::create(e);
     return;
   case Scope::Cluster:
-    NVVM::ClusterArriveOp::create(e, /*aligned=*/UnitAttr());
+    // A release here is a fence over the whole GPU; new barriers have had a fence of their own.
+    if (op.getRelaxed())
+      NVVM::ClusterArriveRelaxedOp::create(e, /*aligned=*/UnitAttr());
+    else
+      NVVM::ClusterArriveOp::create(e, /*aligned=*/UnitAttr());
     NVVM::ClusterWaitOp::create(e, /*aligned=*/UnitAttr());
     return;
   }
 }
 
-static void lowerDrain(DrainOp, Operands<DrainOp>, Emitter &e) {
-  NVVM::CpAsyncBulkWaitGroupOp::create(e, 0, /*read=*/UnitAttr());
-  NVVM::FenceProxyOp::create(e, NVVM::ProxyKind::async, NVVM::SharedSpaceAttr());
+static void lowerDrain(DrainOp op, Operands<DrainOp>, Emitter &e) {
+  NVVM::CpAsyncBulkWaitGroupOp::create(e, 0, /*read=*/op.getBuffersAttr());
+  if (!op.getBuffers())
+    NVVM::FenceProxyOp::create(e, NVVM::ProxyKind::async, NVVM::SharedSpaceAttr());
 }
 
 void Nvidia::addLowerings(Lowerings &lowerings) const {

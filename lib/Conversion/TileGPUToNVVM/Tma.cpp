@@ -79,15 +79,16 @@ void Nvidia::fetchTile(Emitter &e, CopyOp op, Value tile, ArrayRef<Int> indices,
 
 // Groups of stores belong to the thread that commits them, which is the warp's elected one.
 
-void Nvidia::storeBox(Emitter &e, Operation *op, Value box, ArrayRef<Int> indices,
-                      Value mask) const {
+void Nvidia::storeBoxes(Emitter &e, Operation *op, ArrayRef<StoredBox> boxes) const {
   fenceSharedForAsync(e);
   syncWarp(e);
   e.when(elect(e), [&] {
-    Ptx ptx(e);
-    std::string guard = ptx.guard(mask), to = nameBox(e, ptx, op, narrow(e, indices));
-    ptx.emit(formatv("{0}cp.async.bulk.tensor.{1}d.global.shared::cta.bulk_group {2}, [{3}];",
-                     guard, indices.size(), to, ptx.in(e.getSharedPointer(box))));
+    for (const auto &[offset, indices, mask] : boxes) {
+      Ptx ptx(e);
+      std::string guard = ptx.guard(mask), to = nameBox(e, ptx, op, narrow(e, indices));
+      ptx.emit(formatv("{0}cp.async.bulk.tensor.{1}d.global.shared::cta.bulk_group {2}, [{3}];",
+                       guard, indices.size(), to, ptx.in(e.getSharedPointer(offset))));
+    }
     Ptx(e).emit("cp.async.bulk.commit_group;");
   });
   syncWarp(e);

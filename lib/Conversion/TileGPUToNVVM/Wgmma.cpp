@@ -68,6 +68,19 @@ static SmallVector<Value> toWords(Emitter &e, ValueRange pairs) {
   return llvm::map_to_vector(pairs, [&](Value pair) { return e.bitcast(pair, e.getI32Type()); });
 }
 
+/// Declares new registers as the outputs of `ptx`, and gives the text that copies `values` there.
+///
+/// LLVM does not know that a wgmma goes on using its registers, and would copy them, or put other
+/// values in them, at will. So accumulators get registers of their own: they enter and leave by
+/// these moves, which LLVM cannot see through and the assembler removes.
+static std::string moveToNew(Ptx &ptx, ValueRange values) {
+  ptx.out(values.getTypes());
+  std::string text;
+  for (auto [index, value] : llvm::enumerate(values))
+    text += formatv("\n\tmov.b32 ${0}, {1};", index, ptx.in(value));
+  return text;
+}
+
 static Results lowerMma(MmaOp op, Operands<MmaOp> in, Emitter &e) {
   const MatrixUnit &unit = e.target.matrix;
   RankedTensorType type = op.getAccumulatorType();
@@ -87,13 +100,11 @@ static Results lowerMma(MmaOp op, Operands<MmaOp> in, Emitter &e) {
     words = toWords(e, in.getA());
 
   // Registers that wgmma reads must be final before the fence, or the assembler serializes it.
-  // Empty assembly keeps LLVM from computing them later.
   bool fromZero = matchPattern(op.getAcc(), m_PosZeroFloat());
   Results acc = in.getAcc();
   if (!fromZero && !isa<FutureType>(op.getAcc().getType())) {
     Ptx pin(e);
-    pin.inOut(acc);
-    acc = pin.emit("");
+    acc = pin.emit(moveToNew(pin, acc));
   }
   if (!words.empty()) {
     Ptx pin(e);
@@ -129,17 +140,19 @@ static Results lowerMma(MmaOp op, Operands<MmaOp> in, Emitter &e) {
   return acc;
 }
 
-/// The accumulators pass through the wait, so that no use moves above it, and operands in
-/// registers go into it, so that nothing else gets those registers before it.
+/// All registers that the dot uses go into the wait, so that they stay its own until then.
 static Results lowerWait(WaitOp op, Operands<WaitOp> in, Emitter &e) {
   Ptx ptx(e);
+  std::string text = formatv("wgmma.wait_group.sync.aligned {0};", op.getPending());
   bool used = !op->use_empty();
   if (used)
-    ptx.inOut(in.getFuture());
+    text += moveToNew(ptx, in.getFuture());
+  else if (llvm::all_of(op.getFuture().getUsers(), llvm::IsaPred<WaitOp>))
+    ptx.inList(in.getFuture());
   for (auto [operand, lowered] : llvm::zip(op.getReading(), in.getReading()))
     if (hasLayout(operand.getType()) && isa<VectorType>(lowered.front().getType()))
       ptx.inList(toWords(e, lowered));
-  Results acc = ptx.emit(formatv("wgmma.wait_group.sync.aligned {0};", op.getPending()));
+  Results acc = ptx.emit(text);
   return used ? acc : Results(in.getFuture());
 }
 

@@ -62,7 +62,7 @@ Result initialise(unsigned flags) {
   return Result::Success;
 }
 
-Result getDriverVersion(int *version) { return give(version, 13000); }
+Result getDriverVersion(int *version) { return give(version, 13030); }
 
 namespace {
 struct ErrorText {

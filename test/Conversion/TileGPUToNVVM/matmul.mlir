@@ -11,4 +11,4 @@
 
 // The loop's wait only frees a slot, so the accumulators do not pass through it.
 // CHECK: "wgmma.wait_group.sync.aligned 1;", "~{memory}"
-// CHECK: "wgmma.wait_group.sync.aligned 0;", "=f,
+// CHECK: "wgmma.wait_group.sync.aligned 0;\0A\09mov.b32 $0, $128;

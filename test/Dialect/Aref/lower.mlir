@@ -5,7 +5,7 @@
 // One thread fills a slot, and the 8 consumer warps of both blocks empty it.
 // CHECK: tilegpu.init_barriers %[[FULL:.*]] count 4 arrivals 1{{$}}
 // CHECK: tilegpu.init_barriers %[[EMPTY:.*]] count 4 arrivals 16
-// CHECK: tilegpu.sync cluster
+// CHECK: tilegpu.sync cluster relaxed
 // CHECK-NEXT: aref.parallel
 // CHECK-NEXT: tilegpu.leader
 // CHECK: tilegpu.await %[[EMPTY]]

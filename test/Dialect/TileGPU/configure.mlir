@@ -3,7 +3,7 @@
 // RUN:   | FileCheck %s --check-prefix GENERAL
 
 // CHECK: memref<8x8xf32, strided<[?, 1]>>, %arg1: memref<?x?xf32, strided<[1, ?]>>
-// GENERAL: memref<8x8xf32, strided<[?, ?]>, #tile.unaligned>, %arg1: memref<?x?xf32, strided<[?, ?]>, #tile.unaligned>
+// GENERAL: memref<8x8xf32, strided<[?, ?]>, #tile.unaligned>, %arg1: memref<?x?xf32, strided<[?, ?]>, #tile.unaligned<inner = 0>>
 func.func @classes(%a: memref<8x8xf32>, %b: memref<?x?xf32, strided<[1, ?]>>, %n: index) {
   tile.grid (%i) in (%n) step [1] {}
   return

@@ -211,6 +211,12 @@ TEST_P(Conformance, FallsBackToPtxWhenTheCubinIsRefused) {
   EXPECT_TRUE(failsWith(run(bundle), "refused the cubin, and loading the PTX failed"));
 }
 
+TEST_P(Conformance, KeepsPtxFromADriverThatCouldMiscompileIt) {
+  bundle::Bundle bundle = makeBundle({}, {makeRecord(9)});
+  bundle.targets[0].modules[0].leastDriverVersion = 99010;
+  EXPECT_TRUE(failsWith(run(bundle), "needs a driver for CUDA 99.1 or later"));
+}
+
 TEST_P(Conformance, ThreadsLaunchOneFunctionAtOnce) {
   auto function =
       Function::load(device, makeBundle({Parameter::scalar(I64)}, {makeRecord(Expr::scalar(1))}));

@@ -23,6 +23,13 @@ struct SharedWrite {
   llvm::SmallVector<std::pair<Coordinate, mlir::Value>> registers;
 };
 
+/// A box in shared memory, to be stored at an array's `indices` if `mask` holds.
+struct StoredBox {
+  mlir::Value offset;
+  llvm::SmallVector<Int> indices;
+  mlir::Value mask;
+};
+
 class Vendor {
 public:
   virtual ~Vendor() = default;
@@ -51,6 +58,10 @@ public:
                            bool constant) const = 0;
   virtual void store(Emitter &e, mlir::Value pointer, mlir::Value mask,
                      mlir::Value vector) const = 0;
+  /// Starts copying one aligned chunk from global to shared memory; `awaitChunks` ends all such
+  /// copies of the thread.
+  virtual void copyChunk(Emitter &e, mlir::Value from, mlir::Value to) const = 0;
+  virtual void awaitChunks(Emitter &e) const = 0;
   /// Makes the write with instructions of the whole warp, if there are any for it.
   virtual bool writeMatrices(Emitter &e, const SharedWrite &write) const = 0;
 
@@ -59,11 +70,10 @@ public:
   virtual void fetchTile(Emitter &e, tilegpu::CopyOp op, mlir::Value tile,
                          llvm::ArrayRef<Int> indices, mlir::Value barriers,
                          mlir::Value index) const = 0;
-  /// Gives the engine the box that the warp has written at `box`, to store at the array's
-  /// `indices` where `mask` holds. `op` is the store.
-  virtual void storeBox(Emitter &e, mlir::Operation *op, mlir::Value box,
-                        llvm::ArrayRef<Int> indices, mlir::Value mask) const = 0;
-  /// Waits until the engine has read all of the warp's boxes but the last `pending`.
+  /// Gives the engine, as one batch, boxes that the warp has written. `op` is the store.
+  virtual void storeBoxes(Emitter &e, mlir::Operation *op,
+                          llvm::ArrayRef<StoredBox> boxes) const = 0;
+  /// Waits until the engine has read all of the warp's batches but the last `pending`.
   virtual void awaitBoxes(Emitter &e, int64_t pending) const = 0;
 
   /// Makes `kernel`'s parameter `index` a tensor map.

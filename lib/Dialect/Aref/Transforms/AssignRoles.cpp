@@ -218,6 +218,15 @@ void aref::assignRegisters(func::FuncOp kernel, const Target &target) {
       budgets[*role] = file.copyBudget;
   });
 
+  // Copying threads that spill are slow, but accumulators that do not fit are an error.
+  int64_t accumulators = 0;
+  kernel.walk([&](MmaOp dot) {
+    accumulators =
+        std::max(accumulators, getLayout(dot.getAccumulatorType()).count(Hardware::Register));
+  });
+  if (accumulators + file.reserve + file.copyBudget > file.perThread)
+    std::ranges::replace(budgets, file.copyBudget, file.engineBudget);
+
   int64_t groups = 0, sharers = 0, taken = 0;
   for (auto [role, budget] : llvm::zip(roles, budgets)) {
     if (role.getRegisters())

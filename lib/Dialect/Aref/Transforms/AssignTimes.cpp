@@ -26,6 +26,7 @@ public:
 private:
   void prefetch();
   void fillIn();
+  StringRef findObstacle(WaitOp wait) const;
   void placeWait(WaitOp wait);
 
   Block &block;
@@ -63,6 +64,14 @@ void BlockTimer::prefetch() {
     else if (getPlace(&op).role || (op.getNumRegions() && contains<tile::AccessOpInterface>(&op)))
       times[&op] = {ahead, 2};
   }
+  fillIn();
+  if (llvm::any_of(dependences,
+                   [&](Dependence d) { return times[d.to] + d.distance < times[d.from]; })) {
+    reportFallback(
+        *fetches.begin(),
+        "the loads of this loop do not run ahead, because they depend on its previous iteration");
+    times.clear();
+  }
 }
 
 /// An op without a time goes with its first user in the same iteration or, having none, with the
@@ -93,27 +102,37 @@ void BlockTimer::fillIn() {
   }
 }
 
+/// Why a dot that only feeds the next iteration's cannot stay in flight until then, if it cannot.
+StringRef BlockTimer::findObstacle(WaitOp wait) const {
+  // Those registers would have to be copied while the dot still reads them.
+  if (!llvm::all_of(wait.getReading().getTypes(), llvm::IsaPred<SharedType>))
+    return "its first operand is computed in registers";
+  if (llvm::any_of(block, [](Operation &op) { return op.getNumRegions() && contains<MmaOp>(&op); }))
+    return "the loop holds a loop or a condition with another dot";
+  return slots > 1 ? "" : "shared memory holds only one copy of its operands; use a smaller tile";
+}
+
 /// A wait goes just before the first op that needs its result.
 void BlockTimer::placeWait(WaitOp wait) {
   Operation *dot = wait.getFuture().getDefiningOp();
   MmaOp next = getChainedDot(wait);
-  // Operands in registers would have to be copied while the dot still reads them.
-  bool canStayInFlight = next && getPlace(next).role == getPlace(wait).role &&
-                         llvm::all_of(wait.getReading().getTypes(), llvm::IsaPred<SharedType>) &&
-                         llvm::none_of(block, [](Operation &op) { return op.getNumRegions(); });
-  bool hasSlots = slots > 1 && llvm::none_of(wait.getReading(), [](Value tile) {
-                    auto fetch = tile.getDefiningOp<FetchOp>();
-                    return fetch && getPlace(fetch).depth == 1U;
-                  });
-  if (canStayInFlight && hasSlots) {
-    times[wait] = times[next] + 1;
-    for (MmaOp other : block.getOps<MmaOp>())
-      times[wait].order = std::max(times[wait].order, times[other].order + 1);
-    return;
+  if (next && getPlace(next).role == getPlace(wait).role) {
+    StringRef obstacle = findObstacle(wait);
+    // With one slot pinned, waiting at once is what the user asked for.
+    bool pinned =
+        getMapping(wait).getStages() == 1U || llvm::any_of(wait.getReading(), [](Value tile) {
+          auto fetch = tile.getDefiningOp<FetchOp>();
+          return fetch && getPlace(fetch).depth == 1U;
+        });
+    if (obstacle.empty() && !pinned) {
+      times[wait] = times[next] + 1;
+      for (MmaOp other : block.getOps<MmaOp>())
+        times[wait].order = std::max(times[wait].order, times[other].order + 1);
+      return;
+    }
+    if (!pinned && !getPlace(dot).stage)
+      reportFallback(wait, "this dot does not overlap the next iteration's, because " + obstacle);
   }
-  if (canStayInFlight && slots <= 1 && !getMapping(wait).getStages())
-    reportFallback(wait, "this dot does not overlap the next, because shared memory holds only "
-                         "one copy of its operands; use a smaller tile");
 
   // An accumulator cannot move to other registers in flight, so the wait stays in the dot's stage.
   Time time = {times[dot].stage, kLastOrder};

@@ -14,21 +14,80 @@ using namespace raddle;
 using namespace raddle::aref;
 using namespace raddle::tilegpu;
 
-LogicalResult aref::checkTimes(Block &block) {
-  if (!isa<scf::ForOp>(block.getParentOp()))
-    for (Operation &op : block)
-      if (getTime(&op).stage)
-        return op.emitError("only an op directly in a loop can have a stage other than 0");
+// The times are checked by a walk of its own, and not by the dependence analysis that the
+// scheduler uses, so that one mistake cannot hide on both sides.
 
-  for (auto [from, to, distance] : getDependences(block)) {
-    Time ready = getTime(from), needed = getTime(to) + distance;
-    if (ready < needed || (ready == needed && from->isBeforeInBlock(to)))
-      continue;
-    InFlightDiagnostic error = to->emitError("the schedule runs this op before one that it needs");
-    error.attachNote(from->getLoc())
-        << "it needs this op" << (distance ? ", of an earlier iteration" : "")
-        << "; give that an earlier stage or order";
-    return error;
+static LogicalResult checkBefore(Operation *first, Operation *second, int64_t iterations) {
+  Time ready = getTime(first), needed = getTime(second) + iterations;
+  if (ready < needed || (ready == needed && first->isBeforeInBlock(second)))
+    return success();
+  InFlightDiagnostic error =
+      second->emitError("the schedule runs this op before one that it needs");
+  error.attachNote(first->getLoc())
+      << "it needs this op" << (iterations ? ", of an earlier iteration" : "")
+      << "; give that an earlier stage or order";
+  return error;
+}
+
+/// The dot that `user` may follow in place of the wait for it. That is sound only if the
+/// accumulator stays in one set of registers: it goes from `user` through dots to the wait, and
+/// from there straight back to `user`, and nowhere else.
+static Operation *skipWait(Operation *maker, Operation *user, Value used) {
+  auto wait = dyn_cast<WaitOp>(maker);
+  auto next = dyn_cast<MmaOp>(user);
+  if (!wait || !next || next.getAcc() != used || !used.hasOneUse() || !wait->hasOneUse() ||
+      getMergeTarget(*wait->use_begin()) != used)
+    return maker;
+  Operation *last = wait.getFuture().getDefiningOp(), *dot = last;
+  while (dot != next && isa_and_present<MmaOp>(dot))
+    dot = cast<MmaOp>(dot).getAcc().getDefiningOp();
+  return dot == next ? last : maker;
+}
+
+static LogicalResult checkOperand(Value used, Operation *step) {
+  Block *block = step->getBlock();
+  Value value = used;
+  for (int64_t iterations = 0;
+       value.getParentBlock() == block && iterations <= block->getNumArguments(); ++iterations) {
+    if (Operation *maker = value.getDefiningOp()) {
+      if (isa<FutureType>(value.getType()) && isa<MmaOp>(step) &&
+          getTime(maker).stage != getTime(step).stage)
+        return step->emitError("this dot continues a running one, and must be in its stage");
+      return checkBefore(skipWait(maker, step, used), step, iterations);
+    }
+    auto loop = dyn_cast<scf::ForOp>(block->getParentOp());
+    if (!loop || value == loop.getInductionVar())
+      break;
+    value = loop.getTiedLoopYieldedValue(cast<BlockArgument>(value))->get();
+  }
+  return success();
+}
+
+LogicalResult aref::checkTimes(Block &block) {
+  auto loop = dyn_cast<scf::ForOp>(block.getParentOp());
+  // For each array, the steps so far that access it, and whether they write.
+  DenseMap<Value, SmallVector<std::pair<Operation *, bool>>> earlier;
+  for (Operation &step : block.without_terminator()) {
+    if (!loop && getTime(&step).stage)
+      return step.emitError("only an op directly in a loop can have a stage other than 0");
+    WalkResult result = step.walk([&](Operation *op) -> WalkResult {
+      for (Value operand : op->getOperands())
+        if (failed(checkOperand(operand, &step)))
+          return failure();
+      auto access = dyn_cast<tile::AccessOpInterface>(op);
+      if (!access)
+        return success();
+      // Iterations of the grid share no element that is written; those of other loops may.
+      for (auto [other, writes] : earlier[access.getArray()])
+        if (other != &step && (writes || access.isWrite()) &&
+            (failed(checkBefore(other, &step, 0)) ||
+             (loop && !isGridLoop(loop) && failed(checkBefore(&step, other, 1)))))
+          return failure();
+      earlier[access.getArray()].emplace_back(&step, access.isWrite());
+      return success();
+    });
+    if (result.wasInterrupted())
+      return failure();
   }
   return success();
 }

@@ -291,7 +291,7 @@ LogicalResult Lowering::run() {
   // No block may signal another before that has made its barriers, or after it has exited.
   top.setLoc(parallel.getLoc());
   if (!rings.empty() || !rotations.empty())
-    SyncOp::create(top, multicast ? Scope::Cluster : Scope::Block);
+    SyncOp::create(top, multicast ? Scope::Cluster : Scope::Block, /*relaxed=*/multicast);
   top.setInsertionPointAfter(parallel);
   if (multicast)
     SyncOp::create(top, Scope::Cluster);

@@ -148,6 +148,21 @@ static FailureOr<CreateOp> createRing(const Ring &ring, ArrayRef<Section> sectio
                           pinned.value_or(least), elastic, multicast);
 }
 
+/// Whether two rings can be one. A loop or an arm of an `if` ends with its rings drained, so the
+/// slot and phase of one can run on into another that is not inside it.
+static bool canShare(const Ring &a, CreateOp first, const Ring &b, CreateOp second) {
+  auto isInside = [](const Ring &inner, const Ring &outer) {
+    return outer.fills.front()->getBlock()->findAncestorOpInBlock(*inner.fills.front()) != nullptr;
+  };
+  auto getPath = [](Operation *fill) {
+    auto fetch = dyn_cast<FetchOp>(fill);
+    return fetch ? fetch.getPath() : CopyPath::Threads;
+  };
+  return !isInside(a, b) && !isInside(b, a) && first.getType() == second.getType() &&
+         first->getAttrDictionary() == second->getAttrDictionary() &&
+         std::ranges::equal(a.fills, b.fills, {}, getPath, getPath);
+}
+
 static void connect(const Ring &ring, CreateOp create) {
   OpBuilder builder(ring.fills.back());
   auto put = PutOp::create(builder, create.getLoc(), create);
@@ -220,6 +235,14 @@ LogicalResult aref::insertRings(func::FuncOp kernel) {
       FailureOr<CreateOp> create = createRing(ring, sections, top);
       if (failed(create))
         return failure();
+      for (CreateOp other : created.getOps<CreateOp>()) {
+        if (other != *create && llvm::all_of(rings, [&](auto &used) {
+              return used.second != other || canShare(used.first, other, ring, *create);
+            })) {
+          std::exchange(*create, other).erase();
+          break;
+        }
+      }
       rings.emplace_back(ring, *create);
     }
     for (auto &[turn, own] : turns)

@@ -3,6 +3,7 @@
 #include "raddle/Analysis/ValueFlow.h"
 #include "raddle/Dialect/Aref/Transforms/Passes.h"
 #include "raddle/Dialect/Aref/Transforms/Schedule.h"
+#include "raddle/Dialect/TileGPU/IR/Geometry.h"
 
 namespace raddle::aref {
 #define GEN_PASS_DEF_AREFSIZERINGSPASS
@@ -73,4 +74,19 @@ void SizeRings::runOnOperation() {
   }
   for (CreateOp ring : rings)
     ring.setElastic(false);
+
+  // With room for all its boxes, a store never waits for the engine.
+  kernel.walk([&](tilegpu::BufferedStoreOp store) {
+    auto buffer = store.getBuffer().getDefiningOp<tilegpu::AllocOp>();
+    if (!buffer || store.getPath() != tilegpu::CopyPath::Engine)
+      return;
+    int64_t box = tilegpu::getBytesPerStoreBox(store.getValue().getType());
+    int64_t bytes = buffer.getBytesAttr().getInt();
+    int64_t boxes =
+        std::min(tilegpu::countStoreBoxes(store), (target->sharedBytes - used + bytes) / box);
+    if (boxes * box > bytes) {
+      used += boxes * box - bytes;
+      buffer.setBytes(boxes * box);
+    }
+  });
 }

@@ -107,6 +107,17 @@ std::optional<SharedLayout> tilegpu::getStoreBox(RankedTensorType tile, int inne
   return SharedLayout{box, innerAxis, box[innerAxis], elementBytes};
 }
 
+int64_t tilegpu::getBytesPerStoreBox(RankedTensorType tile) {
+  return getLayout(tile).count(Hardware::Warp) * kStoreBoxBytes;
+}
+
+int64_t tilegpu::countStoreBoxes(BufferedStoreOp store) {
+  RankedTensorType tile = store.getValue().getType();
+  const RegisterLayout &layout = getLayout(tile);
+  return layout.count(Hardware::Register) * layout.count(Hardware::Lane) /
+         llvm::product_of(getStoreBox(tile, getInnerAxis(store))->extents);
+}
+
 std::optional<int> tilegpu::getContiguousAxis(tile::AccessOpInterface access) {
   std::optional<int> unitAxis = tile::getUnitAxis(access.getArray().getType());
   for (auto [tileAxis, arrayAxis] : llvm::enumerate(access.getArrayAxes()))
@@ -117,6 +128,11 @@ std::optional<int> tilegpu::getContiguousAxis(tile::AccessOpInterface access) {
 
 int tilegpu::getInnerAxis(tile::AccessOpInterface access) {
   SmallVector<int64_t> axes = access.getArrayAxes();
+  auto mark =
+      dyn_cast_if_present<tile::UnalignedAttr>(access.getArray().getType().getMemorySpace());
+  if (mark && mark.getInner() && !getContiguousAxis(access))
+    if (auto *found = llvm::find(axes, *mark.getInner()); found != axes.end())
+      return static_cast<int>(found - axes.begin());
   return getContiguousAxis(access).value_or(llvm::max_element(axes) - axes.begin());
 }
 

@@ -131,9 +131,14 @@ static MemRefType getClass(MemRefType array, bool general) {
   if (std::optional<int> axis = tile::getUnitAxis(array); axis && !general)
     strides[*axis] = 1;
   bool aligned = !general && tile::isAligned(array);
+  auto mark = dyn_cast_if_present<tile::UnalignedAttr>(array.getMemorySpace());
+  std::optional<unsigned> inner = mark ? mark.getInner() : std::nullopt;
+  if (std::optional<int> axis = tile::getUnitAxis(array);
+      general && axis && axis != array.getRank() - 1)
+    inner = axis;
   return MemRefType::get(array.getShape(), array.getElementType(),
                          StridedLayoutAttr::get(context, 0, strides),
-                         aligned ? Attribute() : tile::UnalignedAttr::get(context));
+                         aligned ? Attribute() : tile::UnalignedAttr::get(context, inner));
 }
 
 namespace {

@@ -147,7 +147,7 @@ void CopySelection::selectStore(tile::StoreOp store) {
     reportFallback(store, "this store is copied by threads and not by TMA, because " + *obstacle);
   if (!storeBuffer) {
     auto top = OpBuilder::atBlockBegin(&kernel->getRegion(0).front());
-    int64_t bytes = getLayout(type).count(Hardware::Warp) * kStoreBoxesPerWarp * kStoreBoxBytes;
+    int64_t bytes = kStoreBoxesPerWarp * getBytesPerStoreBox(type);
     storeBuffer = AllocOp::create(top, store.getLoc(), bytes, kBankLineBytes * kSwizzleLines,
                                   /*offset=*/IntegerAttr());
   }

@@ -18,10 +18,28 @@ static bool isEngineStore(Operation *op) {
   return store && store.getPath() == CopyPath::Engine;
 }
 
-/// Whether a loop of the program can run `second` and then `first`.
-static bool shareLoop(Operation *first, Operation *second) {
+/// Whether one of the access's offsets follows the loop's counter, in steps that clear its tile.
+static bool movesOn(AccessOpInterface access, scf::ForOp loop) {
+  for (auto [length, axis] : llvm::zip(access.getTileType().getShape(), access.getArrayAxes())) {
+    Value offset = access.getOffsets()[axis];
+    if (auto sum = offset.getDefiningOp<arith::AddIOp>()) {
+      if (loop.isDefinedOutsideOfLoop(sum.getLhs()))
+        offset = sum.getRhs();
+      else if (loop.isDefinedOutsideOfLoop(sum.getRhs()))
+        offset = sum.getLhs();
+    }
+    if (auto widened = offset.getDefiningOp<arith::IndexCastOp>())
+      offset = widened.getIn();
+    if (offset == loop.getInductionVar() && getConstantIntValue(loop.getStep()) >= length)
+      return true;
+  }
+  return false;
+}
+
+/// Whether a loop of the program can run `second` and then, on the same elements, `first`.
+static bool shareLoop(AccessOpInterface first, AccessOpInterface second) {
   for (scf::ForOp loop = getInnerLoop(first); loop; loop = getInnerLoop(loop))
-    if (loop->isAncestor(second))
+    if (loop->isAncestor(second) && !(first == second && movesOn(first, loop)))
       return true;
   return false;
 }
@@ -41,7 +59,7 @@ static void orderRole(Block &role) {
     }
     OpBuilder builder(access);
     if (byEngine)
-      DrainOp::create(builder, access.getLoc());
+      DrainOp::create(builder, access.getLoc(), /*buffers=*/false);
     if (conflicts)
       SyncOp::create(builder, access.getLoc(), Scope::Role);
   }
@@ -49,7 +67,7 @@ static void orderRole(Block &role) {
   // The engine must not read the shared memory of a block that has exited.
   if (auto *store = llvm::find_if(accesses, isEngineStore); store != accesses.end()) {
     auto builder = OpBuilder::atBlockEnd(&role);
-    DrainOp::create(builder, store->getLoc());
+    DrainOp::create(builder, store->getLoc(), /*buffers=*/true);
   }
 }
 

@@ -21,6 +21,8 @@ using namespace raddle::tilegpu;
 
 /// Beyond this many shuffles for each register, a trip through shared memory is shorter.
 static constexpr size_t kMaxShufflesPerRegister = 4;
+/// The partial results of a reduction that one thread reads back, at most.
+static constexpr int64_t kMaxGatheredParts = 32;
 
 namespace {
 
@@ -237,7 +239,16 @@ void Splitter::rewriteReduce(tile::ReduceOp reduce) {
         PartialReduceOp::create(builder, reduce.getLoc(), withLayout(type.clone(shape), parts),
                                 reduce.getKind(), source, axis);
     aref::setPlace(partial, place);
-    source = convert(partial, parts.gatherFromWarps(axis));
+    // A thread that needs many results would need too many parts, so the threads then share the
+    // last step and exchange its results.
+    layout = parts.gatherFromWarps(axis);
+    if (layout.count(Hardware::Register) > kMaxGatheredParts) {
+      ArrayRef<int64_t> rest = reduce.getType().getShape();
+      layout = RegisterLayout::blocked(rest, static_cast<int>(rest.size()) - 1, /*vector=*/1,
+                                       target.lanes, groups * target.warpsPerGroup)
+                   .insert(axis, warps);
+    }
+    source = convert(partial, layout);
   }
   auto result = tile::ReduceOp::create(builder, reduce.getLoc(),
                                        withLayout(reduce.getType(), layout.drop(axis)),

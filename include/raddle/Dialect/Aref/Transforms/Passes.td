@@ -40,8 +40,9 @@ def ArefSpecializePass : ArefPass<"specialize"> {
 def ArefSizeRingsPass : ArefPass<"size-rings"> {
   let summary = "Spend the spare shared memory on the elastic rings";
   let description = [{
-    The rings of inner loops grow first, evenly. If the least depths do not
-    fit, the error says by how much.
+    The rings of inner loops grow first, evenly, and what no ring takes goes to
+    the buffers of stores. If the least depths do not fit, the error says by
+    how much.
   }];
 }
 

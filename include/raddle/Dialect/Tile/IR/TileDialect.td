@@ -34,10 +34,16 @@ def Tile_UnalignedAttr : AttrDef<Tile_Dialect, "Unaligned"> {
     address and its other strides are multiples of 16 bytes, and its extents
     fit 31 bits. The launch plan checks that.
 
+    Where no stride is known, `inner` names the axis most likely to have the
+    least, which is otherwise taken to be the last.
+
     ```mlir
     memref<?x?xbf16, #tile.unaligned>
+    memref<?x?xbf16, strided<[?, ?]>, #tile.unaligned<inner = 0>>
     ```
   }];
+  let parameters = (ins OptionalParameter<"std::optional<unsigned>">:$inner);
+  let assemblyFormat = "(`<` `inner` `=` $inner^ `>`)?";
 }
 
 def Tile_Reduction : I32EnumAttr<"Reduction", "how elements combine", [

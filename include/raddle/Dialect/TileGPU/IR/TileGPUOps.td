@@ -190,18 +190,22 @@ def TileGPU_BufferedStoreOp : TileGPU_Op<"buffered_store", [Tile_AccessOpInterfa
 
 def TileGPU_DrainOp : TileGPU_Op<"drain"> {
   let summary = "Waits until the stores that this warp gave to the engine are done";
-  let description = "It also orders the warp's own accesses before the engine's later ones.";
-  let assemblyFormat = "attr-dict";
+  let description = [{
+    It also orders the warp's own accesses before the engine's later ones. With
+    `buffers`, it only waits until the engine has read the warp's buffer.
+  }];
+  let arguments = (ins UnitAttr:$buffers);
+  let assemblyFormat = "(`buffers` $buffers^)? attr-dict";
 }
 
 def TileGPU_SyncOp : TileGPU_Op<"sync"> {
   let summary = "Waits for all threads of the role, block or cluster";
   let description = [{
     What they wrote before, and the barriers they initialised, are visible
-    after.
+    after; with `relaxed`, only the barriers need be.
   }];
-  let arguments = (ins TileGPU_Scope:$scope);
-  let assemblyFormat = "$scope attr-dict";
+  let arguments = (ins TileGPU_Scope:$scope, UnitAttr:$relaxed);
+  let assemblyFormat = "$scope (`relaxed` $relaxed^)? attr-dict";
 }
 
 def TileGPU_AllocOp : TileGPU_Op<"alloc"> {
