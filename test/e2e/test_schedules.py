@@ -112,3 +112,75 @@ def test_accumulators_that_change_places_do_not_stay_in_flight(load):
     program = load(swap)
     assert program.report["fallbacks"] == []
     assert_array_equal(program.run("emulator", A, B, C), A[:, 64:128] @ B[64:128])
+
+
+def test_two_dots_in_different_stages_start_from_one_accumulator(load):
+    @kernel(a=BF16, b=BF16, c=F32)
+    def fork(t, a, b, c):
+        with tiles_of(t, c, [128, 64]) as [m, n]:
+
+            def trip(k, trunk, _):
+                x, y = a.load([m, k], [128, 64]), b.load([k, n], [64, 64])
+                return x.dot(y, trunk).at(stage=0, order=1), x.dot(y, trunk).at(stage=1, order=0)
+
+            def twice(_, *carried):
+                return t.loop(0, a.dim(1), 64, trip, *carried)
+
+            trunk, branch = t.loop(0, 2, 1, twice, t.zeros([128, 64]), t.zeros([128, 64]))
+            c.store([m, n], trunk + branch)
+
+    assert_array_equal(load(fork).run("emulator", A, B, C), 4 * (A @ B))
+
+
+def test_consecutive_loops_share_a_ring(load):
+    @kernel(a=BF16, b=BF16, c=F32)
+    def in_two_parts(t, a, b, c):
+        with tiles_of(t, c, [128, 256]) as [m, n]:
+
+            def trip(k, acc):
+                return add_product(a, b, m, n, k, acc)
+
+            head = t.loop(0, 64, 64, trip, t.zeros([128, 256]))
+            c.store([m, n], t.loop(64, a.dim(1), 64, trip, head))
+
+    program = load(in_two_parts)
+    assert [ring["depth"] for ring in program.report["rings"]] == [4]
+    assert_array_equal(program.run("emulator", A, B, C, sms=1), A @ B)
+
+
+def test_scalar_condition_leaves_the_dot_in_flight(load):
+    @kernel(a=BF16, b=BF16, c=F32)
+    def clamped(t, a, b, c):
+        with tiles_of(t, c, [128, 128]) as [m, n]:
+
+            def trip(k, acc):
+                return add_product(a, b, m, n, t.branch(k < 64, lambda: k + 64, lambda: k), acc)
+
+            c.store([m, n], t.loop(0, a.dim(1), 64, trip, t.zeros([128, 128])))
+
+    program = load(clamped)
+    assert program.report["fallbacks"] == []
+    assert "wait_group.sync.aligned 1" in program.ptx.read_text()
+    expected = A[:, 64:] @ B[64:] + A[:, 64:128] @ B[64:128]
+    assert_array_equal(program.run("emulator", A, B, C), expected)
+
+
+def test_loads_that_depend_on_the_previous_trip_do_not_run_ahead(load):
+    @kernel(a=BF16, b=BF16, c=F32)
+    def chase(t, a, b, c):
+        with tiles_of(t, c, [64, 64]) as [m, n]:
+
+            def trip(k, acc, at):
+                acc = add_product(a, b, m, n, at, acc)
+
+                def save():
+                    c.store([m, n], acc)
+                    return at + 64
+
+                return acc, t.branch(k < 999, save, lambda: at)
+
+            t.loop(0, a.dim(1), 64, trip, t.zeros([64, 64]), t.value(0))
+
+    program = load(chase, specialize=False)
+    assert any("do not run ahead" in each["reason"] for each in program.report["fallbacks"])
+    assert_array_equal(program.run("emulator", A, B, C), A @ B)

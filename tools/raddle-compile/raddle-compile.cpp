@@ -30,7 +30,7 @@ struct Flags {
                  clEnumValN(Stage::Assembly, "asm", "PTX of the first variant"),
                  clEnumValN(Stage::Binary, "binary", "the cubin of the first variant"))};
   cl::opt<std::string> mapping{"mapping", cl::value_desc("M.json"),
-                               cl::desc("Pin choices that affect only speed"), cl::cat(category)};
+                               cl::desc("Pin choices about speed"), cl::cat(category)};
   cl::opt<std::string> report{"report", cl::value_desc("R.json"),
                               cl::desc("Write what the compiler decided"), cl::cat(category)};
   cl::opt<bool> explain{"explain", cl::desc("Print the schedule"), cl::cat(category)};

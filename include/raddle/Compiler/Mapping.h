@@ -1,4 +1,4 @@
-// The choices that affect only speed. The compiler makes those that are left open.
+// The choices about speed. The compiler makes those that are left open.
 
 #ifndef RADDLE_COMPILER_MAPPING_H
 #define RADDLE_COMPILER_MAPPING_H
@@ -11,7 +11,7 @@
 namespace raddle {
 
 struct Mapping {
-  /// The warp groups that share each tile.
+  /// The warp groups that share each tile. Alone among these, it can change how a sum rounds.
   std::optional<unsigned> groups;
   /// The slots of the rings that a loop fills from global memory.
   std::optional<unsigned> stages;

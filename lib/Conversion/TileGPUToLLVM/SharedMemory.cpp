@@ -2,6 +2,7 @@
 
 #include "Parts.h"
 
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
 #include <map>
@@ -67,6 +68,12 @@ void raddle::sweepShared(Emitter &e, const SharedLayout &layout, int64_t run, In
   int64_t total = llvm::product_of(layout.extents) / run;
   int64_t batch = std::min(read ? kSweepBatch : 1, llvm::divideCeilSigned(total, threads));
   auto loop = scf::ForOp::create(e, e.i32(0), e.i32(total), e.i32(batch * threads));
+  // Unrolled, it would have the assembler hoist every element's address into a register.
+  auto rolled = LLVM::LoopUnrollAttr::get(e.getContext(), /*disable=*/e.getBoolAttr(true), {}, {},
+                                          {}, {}, {}, {});
+  loop->setAttr("loop_annotation",
+                LLVM::LoopAnnotationAttr::get(e.getContext(), {}, {}, {}, rolled, {}, {}, {}, {},
+                                              {}, {}, {}, {}, {}, {}, {}));
   OpBuilder::InsertionGuard guard(e);
   e.setInsertionPointToStart(loop.getBody());
 

@@ -19,3 +19,24 @@ func.func @store_then_load(%a: !a, %b: !a, %c: !a, %n: index) {
   }
   return
 }
+
+// A store meets itself in a later trip only if the step is less than its tile.
+// CHECK-LABEL: @stores_in_loops
+// CHECK-NOT: tilegpu.sync
+// CHECK: tile.store %{{.*}}, %arg0
+// CHECK: tilegpu.sync role
+// CHECK-NEXT: tile.store %{{.*}}, %arg1
+func.func @stores_in_loops(%a: !a, %b: !a, %n: index) {
+  %c64 = arith.constant 64 : index
+  %c128 = arith.constant 128 : index
+  %x = arith.constant dense<1.0> : !t
+  tile.grid (%i) in (%c64) step [64] {
+    scf.for %j = %i to %n step %c128 {
+      tile.store %x, %a[%j] : !t -> !a
+    }
+    scf.for %j = %i to %n step %c64 {
+      tile.store %x, %b[%j] : !t -> !a
+    }
+  }
+  return
+}

@@ -89,7 +89,11 @@ TEST(Conversion, ClassifiesMovesOfAnAccumulator) {
                                {Warp, 12, 0}});
   EXPECT_EQ(classifyConversion(accumulator, reordered), Conversion::Renaming);
   // Along rows each warp keeps its 16 rows; along columns it does not.
-  EXPECT_EQ(classifyConversion(accumulator, RegisterLayout::blocked({192, 176}, 1, 8, 32, 12)),
+  EXPECT_EQ(classifyConversion(accumulator, RegisterLayout(2, {{Register, 8, 1},
+                                                               {Lane, 2, 1},
+                                                               {Lane, 16, 0},
+                                                               {Warp, 12, 0},
+                                                               {Register, 11, 1}})),
             Conversion::Shuffles);
   EXPECT_EQ(classifyConversion(accumulator, RegisterLayout::blocked({192, 176}, 0, 8, 32, 12)),
             Conversion::SharedMemory);

@@ -212,6 +212,18 @@ TEST(Blocked, CoversEveryShapeWithExactlyTheThreadsGiven) {
   }
 }
 
+TEST(Blocked, PadsAnOddExtentRatherThanScatterTheLanes) {
+  EXPECT_GE(RegisterLayout::blocked({128, 177}, 1, 8, 32, 4).count(Lane, 1), 8);
+}
+
+TEST(RegisterLayout, DroppingAnInsertedAxisChangesNothing) {
+  RegisterLayout line = RegisterLayout::blocked({256}, 0, 1, 32, 12);
+  for (int axis : {0, 1}) {
+    EXPECT_EQ(line.insert(axis, 6).count(Register, axis), 6);
+    EXPECT_EQ(line.insert(axis, 6).drop(axis), line);
+  }
+}
+
 TEST(Blocked, CoalescesWithoutPaddingWhereTheShapeDivides) {
   for (int inner : {0, 1}) {
     Coordinate shape(2, 48);

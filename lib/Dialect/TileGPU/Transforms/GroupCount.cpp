@@ -12,7 +12,7 @@ using namespace raddle::tilegpu;
 
 /// In a kernel without dots, threads with more elements than this leave no room for others to
 /// hide their loads.
-static constexpr int64_t kElementsPerThread = 32;
+static constexpr int64_t kElementsPerThread = 16;
 
 /// The most accumulator registers that one block of the kernel keeps in each thread.
 static int64_t getAccumulatorRegisters(func::FuncOp kernel, const Target &target, int64_t groups) {
