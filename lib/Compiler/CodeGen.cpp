@@ -39,11 +39,6 @@ static void annotateAssembly(Function &function) {
     if (cast<InlineAsm>(call->getCalledOperand())->hasSideEffects()) {
       // Whole warps execute it, so it must not be copied into the arms of a branch.
       call->setConvergent();
-    } else if (cast<InlineAsm>(call->getCalledOperand())
-                   ->getConstraintString()
-                   .contains("~{memory}")) {
-      call->setOnlyReadsMemory();
-      call->addFnAttr(llvm::Attribute::WillReturn);
     } else {
       call->setDoesNotAccessMemory();
       call->addFnAttr(llvm::Attribute::WillReturn);

@@ -4,6 +4,7 @@
 #include "Ptx.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 using namespace raddle;
@@ -35,10 +36,13 @@ static SmallVector<Value> toRegisters(Emitter &e, Value vector) {
 Value Nvidia::load(Emitter &e, Value pointer, Value mask, Value otherwise, bool constant) const {
   int64_t bits = getBits(otherwise);
   Ptx ptx(e);
-  std::string registers = ptx.inOut(toRegisters(e, otherwise)), guard = ptx.guard(mask);
+  SmallVector<Value> initial = toRegisters(e, otherwise);
+  std::string registers =
+      matchPattern(mask, m_One()) ? ptx.out(ValueRange(initial).getTypes()) : ptx.inOut(initial);
+  std::string guard = ptx.guard(mask);
   std::string text = formatv("{0}ld.{1} {2}, [{3}];", guard, getSuffix(pointer, bits, constant),
                              registers, ptx.in(pointer));
-  Results words = constant ? ptx.emitPure(text) : ptx.emitRead(text);
+  Results words = constant ? ptx.emitPure(text) : ptx.emit(text);
   Value all = bits < 32 ? Value(e(words[0]).to(e.getIntegerType(bits))) : e.toVector(words);
   return e.bitcast(all, otherwise.getType());
 }

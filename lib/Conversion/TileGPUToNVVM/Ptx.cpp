@@ -61,16 +61,16 @@ std::string Ptx::guard(Value mask) {
   return matchPattern(mask, m_One()) ? "" : "@" + in(mask) + " ";
 }
 
-Results Ptx::emit(const Twine &text, Effect effect) {
+Results Ptx::emit(const Twine &text, bool ordered) {
   Type result;
   if (outputs.size() == 1)
     result = outputs.front();
   else if (!outputs.empty())
     result = LLVM::LLVMStructType::getLiteral(e.getContext(), outputs);
-  if (effect != Effect::None)
+  if (ordered)
     constraints.emplace_back("~{memory}");
   auto assembly = LLVM::InlineAsmOp::create(
-      e, result, inputs, text.str(), llvm::join(constraints, ","), effect == Effect::Any,
+      e, result, inputs, text.str(), llvm::join(constraints, ","), ordered,
       /*is_align_stack=*/false, LLVM::TailCallKind::None, LLVM::AsmDialectAttr(), ArrayAttr());
   if (outputs.size() <= 1)
     return assembly->getResults();

@@ -27,15 +27,12 @@ public:
   std::string guard(mlir::Value mask);
 
   /// Emits `text`, in order with all memory accesses and other such code, and gives its outputs.
-  Results emit(const llvm::Twine &text) { return emit(text, Effect::Any); }
-  /// Emits `text`, which only reads memory.
-  Results emitRead(const llvm::Twine &text) { return emit(text, Effect::Read); }
+  Results emit(const llvm::Twine &text) { return emit(text, /*ordered=*/true); }
   /// Emits `text`, whose outputs depend on nothing but its inputs.
-  Results emitPure(const llvm::Twine &text) { return emit(text, Effect::None); }
+  Results emitPure(const llvm::Twine &text) { return emit(text, /*ordered=*/false); }
 
 private:
-  enum class Effect : uint8_t { None, Read, Any };
-  Results emit(const llvm::Twine &text, Effect effect);
+  Results emit(const llvm::Twine &text, bool ordered);
 
   Emitter &e;
   llvm::SmallVector<mlir::Type> outputs;
