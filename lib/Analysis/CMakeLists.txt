@@ -1,3 +1,11 @@
 raddle_add_library(RaddleAnalysis MLIR
-  SOURCES Dependences.cpp IndexFacts.cpp ValueFlow.cpp
+  SOURCES
+    Dependences.cpp
+    IndexFacts.cpp
+    Protocol.cpp
+    ProtocolBorrows.cpp
+    ProtocolLiveness.cpp
+    ProtocolTree.cpp
+    ProtocolValues.cpp
+    ValueFlow.cpp
   LINK RaddleDialects)

@@ -10,4 +10,5 @@ raddle_add_library(RaddleCompiler MLIR
     Registration.cpp
     Report.cpp
     SourceFile.cpp
-  LINK RaddleBundle RaddleTileGPUToNVVM RaddleTransforms)
+    Validation.cpp
+  LINK RaddleBundle RaddleInterpreter RaddleTileGPUToNVVM RaddleTransforms)

@@ -64,9 +64,9 @@ namespace {
 /// One compile of a kernel, for one target and one set of array classes.
 class VariantCompiler {
 public:
-  VariantCompiler(ModuleOp source, const Target &target, const Assembler *assembler)
-      : module(source.clone()), kernel(*module->getOps<func::FuncOp>().begin()), target(target),
-        assembler(assembler) {}
+  VariantCompiler(ModuleOp source, const Target &target, const Assembler *assembler,
+                  const PassObserver &observer)
+      : source(source), target(target), assembler(assembler), observer(observer) {}
 
   LogicalResult run(const Mapping &mapping, bool general);
 
@@ -75,41 +75,90 @@ public:
   uint32_t leastDriverVersion = 0;
 
 private:
-  LogicalResult runPasses(function_ref<void(OpPassManager &)> add);
-  LogicalResult compileToMemoryLevel(bool general);
+  LogicalResult runObserved(function_ref<void(OpPassManager &)> add) {
+    return runPasses(*module, add, observer);
+  }
+  LogicalResult compileToRings(const Mapping &mapping, bool general);
+  LogicalResult compileToProof(Mapping mapping, bool general);
+  LogicalResult compileToMemoryLevel(const Mapping &mapping, bool general);
   LogicalResult assemble(Location loc, StringRef prefix);
 
+  ModuleOp source;
   OwningOpRef<ModuleOp> module;
   func::FuncOp kernel;
   const Target &target;
   const Assembler *assembler;
+  const PassObserver &observer;
+  /// Whether remarks are kept from the user.
+  bool quiet = false;
 };
 } // namespace
 
-LogicalResult VariantCompiler::runPasses(function_ref<void(OpPassManager &)> add) {
-  PassManager passes(module->getContext());
-  add(passes);
-  return passes.run(*module);
-}
-
 /// The source may be at any level that raddle-opt prints, and joins the passes there.
-LogicalResult VariantCompiler::compileToMemoryLevel(bool general) {
-  if (failed(runPasses([&](OpPassManager &passes) {
+LogicalResult VariantCompiler::compileToRings(const Mapping &mapping, bool general) {
+  module = source.clone();
+  kernel = *module->getOps<func::FuncOp>().begin();
+  if (failed(applyMapping(kernel, mapping)) || (observer && failed(observer("", *module))))
+    return failure();
+  if (failed(runObserved([&](OpPassManager &passes) {
         passes.addNestedPass<func::FuncOp>(
             createTileGPUConfigurePass({target.name.str(), general}));
       })))
     return failure();
 
   if (!contains<aref::ParallelOp>(kernel)) {
-    if (!kernel->hasAttr(kGroupsAttr) && failed(runPasses(addSplitPasses)))
+    if (!kernel->hasAttr(kGroupsAttr) && failed(runObserved(addSplitPasses)))
       return failure();
-    if (failed(runPasses(addSchedulePasses)))
+    if (failed(runObserved(addSchedulePasses)))
       return failure();
     describeLoops(kernel, target, result.report);
-    if (failed(runPasses(addSpecializePasses)))
+    if (failed(runObserved(addSpecializePasses)))
       return failure();
   }
-  if (failed(runPasses(addPipelinePasses)))
+  return runObserved(addRingPasses);
+}
+
+/// Whether the source leaves the roles and every op's place to the compiler.
+static bool isUnscheduled(ModuleOp source) {
+  WalkResult result = source.walk([](Operation *op) -> WalkResult {
+    return failure(isa<aref::ParallelOp>(op) || op->hasAttr(aref::kRolesAttr) ||
+                   op->hasAttr(aref::kPlaceAttr));
+  });
+  return !result.wasInterrupted();
+}
+
+/// If roles that the compiler chose are not proved, starts over with one role.
+LogicalResult VariantCompiler::compileToProof(Mapping mapping, bool general) {
+  Report blank = result.report;
+  if (failed(compileToRings(mapping, general)))
+    return failure();
+  if (!isUnscheduled(source) || getMapping(kernel).getSpecialize() ||
+      aref::getRoles(kernel).size() == 1)
+    return runPasses(*module, addProofPasses);
+
+  Location loc = kernel.getLoc();
+  std::string reason;
+  {
+    ScopedDiagnosticHandler objections(source.getContext(), [&](Diagnostic &error) {
+      loc = error.getLocation();
+      reason = error.str();
+    });
+    if (succeeded(runPasses(*module, addProofPasses)))
+      return success();
+  }
+  blank.fallbacks = result.report.fallbacks;
+  result.report = blank;
+  quiet = false;
+  emitRemark(loc) << (general ? "the general variant" : "the kernel")
+                  << " runs as one role, because the protocol of its roles was not "
+                  << "proved: " << reason;
+  quiet = general;
+  mapping.specialize = false;
+  return compileToProof(mapping, general);
+}
+
+LogicalResult VariantCompiler::compileToMemoryLevel(const Mapping &mapping, bool general) {
+  if (failed(compileToProof(mapping, general)) || failed(runObserved(addPipelinePasses)))
     return failure();
   describeRoles(kernel, target, result.report);
   if (assembler && assembler->getVersion() < kSoundPtxas) {
@@ -121,7 +170,7 @@ LogicalResult VariantCompiler::compileToMemoryLevel(bool general) {
         leastDriverVersion = 1000 * kSoundPtxas.first + 10 * kSoundPtxas.second;
     });
   }
-  return runPasses(addMemoryPasses);
+  return runPasses(*module, addMemoryPasses);
 }
 
 LogicalResult VariantCompiler::assemble(Location loc, StringRef prefix) {
@@ -154,9 +203,9 @@ LogicalResult VariantCompiler::assemble(Location loc, StringRef prefix) {
 LogicalResult VariantCompiler::run(const Mapping &mapping, bool general) {
   // That the general variant's copies are slow goes without saying, and the runtime reports when
   // it is taken. What the assembler finds in it is still news.
-  bool quiet = general;
+  quiet = general;
   Report &report = result.report;
-  ScopedDiagnosticHandler recorder(module->getContext(), [&](Diagnostic &diagnostic) {
+  ScopedDiagnosticHandler recorder(source.getContext(), [&](Diagnostic &diagnostic) {
     if (diagnostic.getSeverity() != DiagnosticSeverity::Remark)
       return failure();
     Report::Fallback fallback{getLine(diagnostic.getLocation()), diagnostic.str()};
@@ -166,19 +215,19 @@ LogicalResult VariantCompiler::run(const Mapping &mapping, bool general) {
     return success(quiet || repeated);
   });
 
-  Location loc = kernel.getLoc();
-  report.kernel = kernel.getName();
+  func::FuncOp written = *source.getOps<func::FuncOp>().begin();
+  Location loc = written.getLoc();
+  report.kernel = written.getName();
   report.target = target.name;
   report.mapping = mapping;
-  if (failed(applyMapping(kernel, mapping)) || failed(compileToMemoryLevel(general)) ||
-      failed(checkLowerable(kernel, target)))
+  if (failed(compileToMemoryLevel(mapping, general)) || failed(checkLowerable(kernel, target)))
     return failure();
   plan = planLaunch(kernel, target);
   plan.name = general ? "general" : "declared";
   report.threads = plan.threads;
   report.sharedBytes = plan.sharedBytes;
 
-  if (failed(runPasses(addCodePasses)))
+  if (failed(runPasses(*module, addCodePasses)))
     return failure();
   FailureOr<Code> code = generateCode(*module, target);
   if (failed(code))
@@ -234,7 +283,7 @@ FailureOr<Compilation> raddle::compile(ModuleOp module, const CompileOptions &op
     for (bool general : {false, true}) {
       if (general && !hasGeneralVariant(*kernel))
         continue;
-      VariantCompiler variant(module, *target, assembler ? &*assembler : nullptr);
+      VariantCompiler variant(module, *target, assembler ? &*assembler : nullptr, options.observer);
       if (failed(variant.run(options.mapping, general)))
         return failure();
       if (options.stage != Stage::Bundle)

@@ -8,6 +8,7 @@
 #include "raddle/Dialect/TileGPU/Transforms/Passes.h"
 
 #include "mlir/Dialect/LLVMIR/Transforms/Passes.h"
+#include "mlir/Pass/PassInstrumentation.h"
 #include "mlir/Transforms/Passes.h"
 
 #include <array>
@@ -31,9 +32,16 @@ void raddle::addSpecializePasses(OpPassManager &passes) {
   passes.addNestedPass<func::FuncOp>(aref::createArefSpecializePass());
 }
 
+void raddle::addRingPasses(OpPassManager &passes) {
+  passes.addNestedPass<func::FuncOp>(aref::createArefSizeRingsPass());
+}
+
+void raddle::addProofPasses(OpPassManager &passes) {
+  passes.addNestedPass<func::FuncOp>(aref::createArefVerifyProtocolPass());
+}
+
 void raddle::addPipelinePasses(OpPassManager &passes) {
   OpPassManager &kernel = passes.nest<func::FuncOp>();
-  kernel.addPass(aref::createArefSizeRingsPass());
   kernel.addPass(aref::createArefPipelinePass());
   kernel.addPass(tilegpu::createTileGPUCountWaitsPass());
   kernel.addPass(tilegpu::createTileGPUOrderMemoryPass());
@@ -53,6 +61,33 @@ void raddle::addCodePasses(OpPassManager &passes) {
 }
 
 namespace {
+struct Observation : PassInstrumentation {
+  Observation(ModuleOp module, const PassObserver &observer, LogicalResult &result)
+      : module(module), observer(observer), result(result) {}
+
+  void runAfterPass(Pass *pass, Operation *) override {
+    // The adaptors that run nested passes have no name.
+    if (succeeded(result) && !pass->getArgument().empty())
+      result = observer(pass->getArgument(), module);
+  }
+
+  ModuleOp module;
+  const PassObserver &observer;
+  LogicalResult &result;
+};
+} // namespace
+
+LogicalResult raddle::runPasses(ModuleOp module, function_ref<void(OpPassManager &)> add,
+                                const PassObserver &observer) {
+  PassManager passes(module.getContext());
+  add(passes);
+  LogicalResult observed = success();
+  if (observer)
+    passes.addInstrumentation(std::make_unique<Observation>(module, observer, observed));
+  return failed(passes.run(module)) ? failure() : observed;
+}
+
+namespace {
 struct Options : PassPipelineOptions<Options> {
   Option<std::string> target{*this, "target", llvm::cl::desc("The chip to compile for"),
                              llvm::cl::init("sm_90a")};
@@ -61,9 +96,9 @@ struct Options : PassPipelineOptions<Options> {
 } // namespace
 
 void raddle::registerPipelines() {
-  static constexpr std::array kStretches = {addSplitPasses,      addSchedulePasses,
-                                            addSpecializePasses, addPipelinePasses,
-                                            addMemoryPasses,     addCodePasses};
+  static constexpr std::array kStretches = {addSplitPasses,  addSchedulePasses, addSpecializePasses,
+                                            addRingPasses,   addProofPasses,    addPipelinePasses,
+                                            addMemoryPasses, addCodePasses};
   auto add = [](StringRef name, StringRef description, void (*last)(OpPassManager &)) {
     PassPipelineRegistration<Options>(
         name, description, [last](OpPassManager &passes, const Options &options) {

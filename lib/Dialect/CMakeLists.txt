@@ -23,6 +23,7 @@ raddle_add_library(RaddleTransforms MLIR
     Aref/Transforms/ScheduleQueries.cpp
     Aref/Transforms/SizeRings.cpp
     Aref/Transforms/Specialize.cpp
+    Aref/Transforms/VerifyProtocol.cpp
     Tile/Transforms/NarrowLoops.cpp
     Tile/Transforms/Simplify.cpp
     TileGPU/Transforms/Allocate.cpp

@@ -2,6 +2,7 @@
 
 #include "raddle/Compiler/Compiler.h"
 #include "raddle/Compiler/SourceFile.h"
+#include "raddle/Compiler/Validation.h"
 
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/FileSystem.h"
@@ -34,6 +35,9 @@ struct Flags {
   cl::opt<std::string> report{"report", cl::value_desc("R.json"),
                               cl::desc("Write what the compiler decided"), cl::cat(category)};
   cl::opt<bool> explain{"explain", cl::desc("Print the schedule"), cl::cat(category)};
+  cl::opt<bool> validate{
+      "validate", cl::desc("Interpret the kernel after each pass, on small made-up arguments"),
+      cl::cat(category)};
   cl::opt<std::string> output{"o", cl::value_desc("OUT"),
                               cl::desc("The file to write; - is standard output"),
                               cl::cat(category)};
@@ -110,7 +114,7 @@ int main(int argc, char **argv) {
   if (!cl::ParseCommandLineOptions(argc, argv, "Compiles a tile program for a GPU\n", &errs()))
     return BadUsage;
   bool reports = !flags.report.empty() || flags.explain;
-  if (flags.output.empty() && !reports)
+  if (flags.output.empty() && !reports && !flags.validate)
     return fail(BadUsage, "nothing to do; give -o, --report or --explain");
   if (StringRef(flags.report).ends_with_insensitive(".html"))
     return fail(BadUsage, "a report is written as JSON; name a .json file, or use --explain");
@@ -126,6 +130,8 @@ int main(int argc, char **argv) {
   CompileOptions options{flags.targets, {}, flags.stage};
   if (reports && (flags.output.empty() || options.stage < Stage::Binary))
     options.stage = Stage::Binary;
+  if (flags.validate)
+    options.observer = Validator();
   if (!flags.mapping.empty())
     if (Error error = Mapping::read(flags.mapping).moveInto(options.mapping))
       return fail(BadInput, toString(std::move(error)));

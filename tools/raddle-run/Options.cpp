@@ -30,6 +30,9 @@ struct Flags {
                               cl::value_desc("name"), cl::cat(general)};
   cl::opt<std::string> mapping{"mapping", cl::desc("The mapping to compile a .mlir file with"),
                                cl::value_desc("M.json"), cl::cat(general)};
+  cl::opt<bool> validate{
+      "validate", cl::desc("Interpret a .mlir file after each pass, and compare the results"),
+      cl::cat(general)};
   cl::opt<DeviceKind> device{
       "device", cl::desc("Where the kernel runs"), cl::init(DeviceKind::Auto), cl::cat(general),
       cl::values(
@@ -75,6 +78,9 @@ Status readInput(const Flags &flags, Options &options) {
     return makeError("--mapping applies only to a .mlir file; other code is compiled already");
   if (kind != InputKind::Mlir && flags.device == DeviceKind::Interpreter)
     return makeError("the interpreter runs only .mlir files");
+  if (kind != InputKind::Mlir && flags.validate)
+    return makeError("--validate applies only to a .mlir file; other code is compiled already");
+  options.validate = flags.validate;
   options.input = flags.input;
   options.inputKind = *kind;
   options.target = flags.target;

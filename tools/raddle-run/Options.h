@@ -22,6 +22,7 @@ struct Options {
   /// Empty if the command line names none.
   std::string target;
   std::string mappingFile;
+  bool validate = false;
   DeviceKind device = DeviceKind::Auto;
   emulator::Options emulator;
   PtxLaunch ptxLaunch;

@@ -5,6 +5,7 @@
 #include "RunBundle.h"
 #include "raddle/Compiler/Compiler.h"
 #include "raddle/Compiler/SourceFile.h"
+#include "raddle/Compiler/Validation.h"
 #include "raddle/Interpreter/Interpreter.h"
 #include "raddle/Runtime/CudaApi.h"
 
@@ -46,16 +47,32 @@ interpreter::Argument toInterpreter(Value &value) {
   return bits.getSExtValue();
 }
 
+std::vector<interpreter::Argument> getArguments(Source &source) {
+  std::vector<interpreter::Argument> arguments;
+  for (Value &value : source.values)
+    arguments.push_back(toInterpreter(value));
+  return arguments;
+}
+
+interpreter::Options getInterpreterOptions(const Options &options) {
+  return {.clusters = options.emulator.sms, .seed = options.emulator.seed};
+}
+
+mlir::FailureOr<Compilation> compileSource(Source &source, const Options &options, Stage stage) {
+  CompileOptions compileOptions{.mapping = source.mapping, .stage = stage};
+  if (!options.target.empty())
+    compileOptions.targets = {options.target};
+  if (options.validate)
+    compileOptions.observer = Validator(getArguments(source), getInterpreterOptions(options));
+  return compile(source.file->getModule(), compileOptions);
+}
+
 } // namespace
 
 Result<std::vector<Value>> compileAndRun(const Options &options) {
   Result<Source> source = openSource(options);
   RADDLE_TRY(source);
-  CompileOptions compileOptions;
-  compileOptions.mapping = source->mapping;
-  if (!options.target.empty())
-    compileOptions.targets = {options.target};
-  mlir::FailureOr<Compilation> compiled = compile(source->file->getModule(), compileOptions);
+  mlir::FailureOr<Compilation> compiled = compileSource(*source, options, Stage::Bundle);
   if (mlir::failed(compiled))
     return alreadyPrinted;
   RADDLE_TRY(runBundle(compiled->bundle, options, source->values));
@@ -65,12 +82,10 @@ Result<std::vector<Value>> compileAndRun(const Options &options) {
 Result<std::vector<Value>> interpret(const Options &options) {
   Result<Source> source = openSource(options);
   RADDLE_TRY(source);
-  std::vector<interpreter::Argument> arguments;
-  for (Value &value : source->values)
-    arguments.push_back(toInterpreter(value));
-  interpreter::Status status =
-      interpreter::run(source->file->getModule(), arguments,
-                       {.clusters = options.emulator.sms, .seed = options.emulator.seed});
+  if (options.validate && mlir::failed(compileSource(*source, options, Stage::LLVM)))
+    return alreadyPrinted;
+  interpreter::Status status = interpreter::run(source->file->getModule(), getArguments(*source),
+                                                getInterpreterOptions(options));
   if (status == interpreter::Status::Success)
     return std::move(source->values);
   if (status == interpreter::Status::Fault)

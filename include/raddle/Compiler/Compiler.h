@@ -5,6 +5,7 @@
 
 #include "raddle/Bundle/Bundle.h"
 #include "raddle/Compiler/Mapping.h"
+#include "raddle/Compiler/Pipelines.h"
 #include "raddle/Compiler/Report.h"
 
 #include "mlir/IR/BuiltinOps.h"
@@ -18,6 +19,8 @@ struct CompileOptions {
   std::vector<std::string> targets = {"sm_90a"};
   Mapping mapping;
   Stage stage = Stage::Bundle;
+  /// Sees each variant first with no pass named, then after each pass down to aref IR.
+  PassObserver observer = nullptr;
 };
 
 struct Compilation {

@@ -3,6 +3,7 @@
 #ifndef RADDLE_COMPILER_PIPELINES_H
 #define RADDLE_COMPILER_PIPELINES_H
 
+#include "mlir/IR/BuiltinOps.h"
 #include "mlir/Pass/PassManager.h"
 
 namespace raddle {
@@ -15,12 +16,24 @@ void addSplitPasses(mlir::OpPassManager &passes);
 void addSchedulePasses(mlir::OpPassManager &passes);
 /// From there to roles and rings, each role still in the program's order.
 void addSpecializePasses(mlir::OpPassManager &passes);
-/// From there to the last level that the interpreter runs: rings sized and roles pipelined.
+/// From there to rings of their final depth.
+void addRingPasses(mlir::OpPassManager &passes);
+/// Proves the protocol at that level, and changes nothing.
+void addProofPasses(mlir::OpPassManager &passes);
+/// From there to the last level that the interpreter runs, with the roles pipelined.
 void addPipelinePasses(mlir::OpPassManager &passes);
 /// From there to buffers and barriers at their offsets.
 void addMemoryPasses(mlir::OpPassManager &passes);
 /// From there to the LLVM and NVVM dialects.
 void addCodePasses(mlir::OpPassManager &passes);
+
+/// Is shown the IR after a pass, with that pass's name, and may fail to end the compile.
+using PassObserver = std::function<mlir::LogicalResult(llvm::StringRef pass, mlir::ModuleOp)>;
+
+/// Runs the passes that `add` adds. `observer` may be empty.
+mlir::LogicalResult runPasses(mlir::ModuleOp module,
+                              llvm::function_ref<void(mlir::OpPassManager &)> add,
+                              const PassObserver &observer = {});
 
 /// Registers -raddle-to-tilegpu, -raddle-to-aref and -raddle-to-nvvm, which start from tile IR.
 void registerPipelines();

@@ -40,6 +40,11 @@ LogicalResult ArefDialect::verifyOperationAttribute(Operation *op, NamedAttribut
       return success();
     return op->emitError() << kRolesAttr << " must be a list of one or more #aref.role";
   }
+  if (attribute.getName() == kExpandedAttr) {
+    if (isa<UnitAttr>(attribute.getValue()))
+      return success();
+    return op->emitError() << kExpandedAttr << " takes no value";
+  }
   return op->emitError("unknown attribute ") << attribute.getName();
 }
 

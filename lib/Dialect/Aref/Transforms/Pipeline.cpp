@@ -202,6 +202,7 @@ static LogicalResult pipeline(Block &block) {
   // The expansion takes the loop's place, as one step of the block around it.
   auto loop = cast<scf::ForOp>(block.getParentOp());
   OpBuilder builder(loop);
+  loop->getParentOfType<func::FuncOp>()->setAttr(kExpandedAttr, builder.getUnitAttr());
   SmallVector<Value> results = Expander(loop, ops, first, last)
                                    .emitFrom(builder, 0, loop.getLowerBound(), Expander::Values());
   Operation *branch = loop->getPrevNode();

@@ -24,6 +24,8 @@ namespace raddle::aref {
 
 constexpr llvm::StringLiteral kRolesAttr = "aref.roles";
 constexpr llvm::StringLiteral kPlaceAttr = "aref.place";
+/// Marks a kernel whose roles no longer have the same loops, because stages were expanded.
+constexpr llvm::StringLiteral kExpandedAttr = "aref.expanded";
 
 /// Expanding a loop copies its body a number of times that is quadratic in its stages.
 constexpr unsigned kMaxStage = 7;

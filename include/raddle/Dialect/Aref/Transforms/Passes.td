@@ -46,12 +46,23 @@ def ArefSizeRingsPass : ArefPass<"size-rings"> {
   }];
 }
 
+def ArefVerifyProtocolPass : ArefPass<"verify-protocol"> {
+  let summary = "Prove that the roles cannot deadlock or reuse a slot early";
+  let description = [{
+    The proof holds for all trip counts and conditions, and uses nothing of the
+    scheduler's. What is not proved is an error at the op at fault. In a kernel
+    marked `aref.expanded` each role is only checked alone, with a remark. The
+    pass changes nothing.
+  }];
+}
+
 def ArefPipelinePass : ArefPass<"pipeline"> {
   let summary = "Put the ops of each role in the order of the schedule";
   let description = [{
     A loop with several stages becomes a prologue, a steady loop and a drain. A
     run too short to reach the steady loop has a drain of its own, so no op is
-    ever predicated or run speculatively.
+    ever predicated or run speculatively. A kernel with such a loop is marked
+    `aref.expanded`.
   }];
 }
 
