@@ -9,6 +9,7 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
+import forms
 import ml_dtypes
 import numpy as np
 
@@ -30,9 +31,9 @@ def run_tool(tool, *arguments, **options):
     )
 
 
-def check_tool(tool, *arguments):
+def check_tool(tool, *arguments, **options):
     __tracebackhide__ = True
-    result = run_tool(tool, *arguments)
+    result = run_tool(tool, *arguments, **options)
     if result.returncode:
         raise AssertionError(f"{tool} ended with status {result.returncode}\n{result.stderr}")
     return result
@@ -120,7 +121,9 @@ class Kernel:
                 value = self.scratch / f"arg{index}.npy"
             command += ["--arg", value]
 
-        check_tool("raddle-run", *command)
+        executed = self.scratch / "forms"
+        check_tool("raddle-run", *command, env={**os.environ, forms.VARIABLE: str(executed)})
+        forms.assert_calibrated(executed)
         results = [np.load(path) for path in saved]
         return results[0] if len(results) == 1 else results
 

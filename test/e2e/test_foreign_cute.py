@@ -72,6 +72,16 @@ def test_stored_boxes(driver, rank, mode, dtype):
     np.testing.assert_array_equal(tensor.astype(np.float32), expected[*map(slice, tensor.shape)])
 
 
+@pytest.mark.parametrize("zeros", [0, 3, 4])
+def test_small_asynchronous_copies(driver, zeros):
+    source, out = integers(32, 32, dtype=np.int8) + 5, np.zeros((32, 32), np.int8)
+    shape = {"grid": (1, 1, 1), "threads": 32, "shared": source.nbytes}
+    launch(driver, "stagePieces", [address(source), address(out), zeros], [source, out], **shape)
+    for end in 16, 24, 28:
+        source[:, end - zeros : end] = 0
+    np.testing.assert_array_equal(out[:, :28], source[:, :28])
+
+
 @pytest.mark.parametrize(("count", "order"), MATRICES)
 def test_stmatrix_and_ldmatrix(driver, count, order):
     source = np.arange(1, 1 + 64 * count, dtype=np.int16)

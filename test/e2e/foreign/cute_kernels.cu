@@ -1,6 +1,7 @@
 // Kernels whose layouts, descriptors, fragments and barrier protocol come from NVIDIA's libraries.
 
 #include <cuda/ptx>
+#include <cuda_pipeline_primitives.h>
 #include <cute/tensor.hpp>
 #include <cutlass/arch/barrier.h>
 #include <cutlass/arch/reg_reconfig.h>
@@ -139,11 +140,6 @@ __device__ void atCorner(int rank, int inner, Issue issue) {
   });
 }
 
-__device__ void syncCluster() {
-  __cluster_barrier_arrive();
-  __cluster_barrier_wait();
-}
-
 /// One block multicasts a box, and each of the two writes out what it got, byte by byte.
 extern "C" __global__ void __cluster_dims__(2, 1, 1)
     loadBox(MAP source, char *out, int rank, int mode, int bytes, int inner) {
@@ -153,7 +149,8 @@ extern "C" __global__ void __cluster_dims__(2, 1, 1)
     cutlass::arch::fence_barrier_init();
     full->arrive_and_expect_tx(bytes);
   }
-  syncCluster();
+  __cluster_barrier_arrive();
+  __cluster_barrier_wait();
   if (threadIdx.x == 0 && block_rank_in_cluster() == 1)
     atCorner(rank, inner, [&](const auto &corner) {
       ptx::cp_async_bulk_tensor(ptx::space_cluster, ptx::space_global, sharedBytes, &source, corner,
@@ -162,7 +159,8 @@ extern "C" __global__ void __cluster_dims__(2, 1, 1)
   full->wait(0);
   for (int i = threadIdx.x; i < bytes; i += blockDim.x)
     out[blockIdx.x * bytes + i] = sharedBytes[swizzled(i, mode)];
-  syncCluster();
+  __cluster_barrier_arrive_relaxed();
+  __cluster_barrier_wait();
 }
 
 /// Lays out a box byte by byte, and stores it.
@@ -184,6 +182,26 @@ extern "C" __global__ void storeBox(MAP target, const char *in, int rank, int mo
   });
   ptx::cp_async_bulk_commit_group();
   ptx::cp_async_bulk_wait_group(ptx::n32_t<0>());
+}
+
+/// Each thread stages 16, 8 and 4 bytes with cp.async, and has the last `zeros` of each cleared.
+extern "C" __global__ void stagePieces(const char *in, char *out, int zeros) {
+  int first = 32 * threadIdx.x;
+  auto start = [&](int offset, int size) {
+    __pipeline_memcpy_async(sharedBytes + first + offset, in + first + offset, size, zeros);
+    __pipeline_commit();
+  };
+  auto finish = [&](int offset, int size) {
+    for (int i = first + offset; i < first + offset + size; ++i)
+      out[i] = sharedBytes[i];
+  };
+  start(0, 16);
+  start(16, 8);
+  start(24, 4);
+  __pipeline_wait_prior(2);
+  finish(0, 16);
+  __pipeline_wait_prior(0);
+  finish(16, 12);
 }
 
 /// Copies COUNT 8x8 matrices with stmatrix to `stored`, and with ldmatrix to `loaded`. CuTe's
