@@ -255,11 +255,11 @@ def test_a_missing_wait_spoils_the_result(driver, missing):
 @pytest.mark.parametrize(
     ("missing", "report"),
     [
-        ("wgmma.wait_group", "is overwritten while it is still being read by 'wgmma"),
+        ("wgmma.wait_group", "an asynchronous read by 'wgmma"),
         ("wgmma.fence", "no wgmma.fence"),
-        ("bra.uni waitLoop", "is read while it is still being written by 'cp.async.bulk"),
+        ("bra.uni waitLoop", "an asynchronous write by 'cp.async.bulk"),
         ("fence.proxy.async", "no fence.proxy.async after 'stmatrix"),
-        ("bulk.wait_group", "exits while its shared memory is still in use"),
+        ("bulk.wait_group", "exits while its shared memory may still be in use"),
         ("expect_tx", "deadlock"),
     ],
 )

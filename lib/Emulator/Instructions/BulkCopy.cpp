@@ -3,6 +3,7 @@
 #include "Instructions/Instructions.h"
 #include "Machine/MBarrier.h"
 #include "Machine/TensorMap.h"
+#include "Sanitizer/Accesses.h"
 
 #include <cstring>
 
@@ -22,6 +23,8 @@ struct Transfer {
   Block *block = nullptr;
   std::vector<uint32_t> offsets;
   std::vector<Source> sources;
+  /// The address of the tensor map if that is in global memory, or else 0.
+  uint64_t globalMap = 0;
   bool padsWithNaN = false;
   bool roundsToTF32 = false;
 };
@@ -82,6 +85,9 @@ static std::optional<Transfer> planTile(Warp &warp, unsigned lane, const Operand
 
   Transfer transfer;
   transfer.block = place.block;
+  if (uint64_t address = warp.evaluate(operands.global, lane);
+      classifyAddress(address) == Space::Global)
+    transfer.globalMap = address;
   transfer.padsWithNaN = map->fillsWithNaN;
   transfer.roundsToTF32 = map->element >= TensorMap::TF32;
   int64_t extentBytes = (int64_t{map->lastIndices[0]} + 1) * elementBytes;
@@ -140,20 +146,66 @@ static void fillChunk(const Actor &actor, const Transfer &transfer, size_t index
   }
 }
 
+/// Shows the sanitizer one end of a copy. It is over when `row` comes to `time`.
+static EventRef touchShared(Warp &warp, unsigned lane, const AsyncUse &use, Access kind, Row row,
+                            Time time) {
+  Probe probe = startAsync(warp, lane, kind, Route::AsyncProxy, row, time);
+  for (uint32_t offset : use.getChunks())
+    use.getBlock().shadow.touch(probe, offset, chunkBytes);
+  return probe.event;
+}
+
+static EventRef touchGlobal(Warp &warp, unsigned lane, const Transfer &transfer, Access kind,
+                            Row row, Time time) {
+  Probe probe = startAsync(warp, lane, kind, Route::AsyncProxy, row, time);
+  for (auto [address, valid] : transfer.sources)
+    warp.launch.shadow->touch(probe, address, valid);
+  return probe.event;
+}
+
+static EventRef touchMap(Warp &warp, unsigned lane, const Transfer &transfer, Row row, Time time) {
+  Probe probe = startAsync(warp, lane, Access::Read, Route::Copy, row, time);
+  if (transfer.globalMap)
+    warp.launch.shadow->touch(probe, transfer.globalMap, sizeof(TensorMap));
+  return probe.event;
+}
+
 /// Delivers the data to one block, and then its size to that block's mbarrier.
-static void startLoad(const Actor &actor, std::shared_ptr<const Transfer> transfer, Block &block,
-                      uint32_t barrierOffset) {
+/// With `tracksSource`, that mbarrier also tells when global memory has been read.
+static void startLoad(Warp &warp, unsigned lane, const std::shared_ptr<const Transfer> &transfer,
+                      Block &block, uint32_t barrierOffset, bool tracksSource) {
+  Actor actor = warp.actor();
   auto use = std::make_shared<AsyncUse>(actor, block, transfer->offsets, Access::Write);
   uint32_t barrierAddress = makeSharedAddress(block.rank, barrierOffset);
   // The data may land at once, so the barrier must be ready now as well as then.
-  if (!MBarrier::open(actor, Space::SharedCluster, barrierAddress))
+  std::optional<MBarrier> ready = MBarrier::open(actor, Space::SharedCluster, barrierAddress);
+  if (!ready)
     return;
+  llvm::SmallVector<EventRef, 3> events;
+  Knowledge known;
+  if (Phases *phases = ready->getPhases()) {
+    Row row = phases->getRow();
+    ready->noteUse(1U << lane);
+    events.push_back(touchShared(warp, lane, *use, Access::Write, row, Event::never));
+    if (tracksSource)
+      events.append({touchGlobal(warp, lane, *transfer, Access::Read, row, Event::never),
+                     touchMap(warp, lane, *transfer, row, Event::never)});
+    // The completion vouches for this copy alone, and not for the thread's other accesses.
+    known.reached = warp.timeline->release(1U << lane).reached;
+  }
   block.cluster.defer([=, &block] {
     for (auto [index, offset] : llvm::enumerate(use->getChunks()))
       fillChunk(actor, *transfer, index, &block.shared[offset]);
     use->end();
-    if (auto barrier = MBarrier::open(actor, Space::SharedCluster, barrierAddress))
-      barrier->addPendingBytes(-static_cast<int64_t>(transfer->offsets.size() * chunkBytes));
+    std::optional<MBarrier> barrier = MBarrier::open(actor, Space::SharedCluster, barrierAddress);
+    if (!barrier)
+      return;
+    if (Phases *phases = barrier->getPhases()) {
+      phases->contribute(actor, known);
+      for (const EventRef &event : events)
+        event->time = phases->getEnd();
+    }
+    barrier->addPendingBytes(-static_cast<int64_t>(transfer->offsets.size() * chunkBytes));
   });
 }
 
@@ -170,8 +222,10 @@ static void load(Warp &warp, unsigned lane, const Operands &operands, Transfer p
     return warp.fault("the mbarrier must be in the block that receives the data");
   if (ranks >> warp.cluster.blocks.size())
     return warp.fault(formatv("the multicast mask {0:x} names a block outside the cluster", ranks));
+  unsigned tracker = ranks >> warp.block.rank & 1 ? warp.block.rank : std::countr_zero(ranks);
   for (unsigned rank : Lanes{ranks})
-    startLoad(warp.actor(), transfer, warp.cluster.blocks[rank], barrier->getOffset());
+    startLoad(warp, lane, transfer, warp.cluster.blocks[rank], barrier->getOffset(),
+              rank == tracker);
 }
 
 /// Reading shared memory and writing global memory happen at separate times.
@@ -179,6 +233,14 @@ static void store(Warp &warp, unsigned lane, Transfer transfer) {
   Actor actor = warp.actor();
   Block &block = warp.block;
   auto use = std::make_shared<AsyncUse>(actor, block, std::move(transfer.offsets), Access::Read);
+  if (warp.timeline) {
+    Row reads = warp.timeline->getRow(Timeline::BulkReads),
+        writes = warp.timeline->getRow(Timeline::BulkWrites);
+    Time number = warp.bulkCopies.started;
+    touchShared(warp, lane, *use, Access::Read, reads, number);
+    touchMap(warp, lane, transfer, reads, number);
+    touchGlobal(warp, lane, transfer, Access::Write, writes, number);
+  }
   auto data = std::make_shared<std::vector<uint8_t>>();
   std::shared_ptr<Deferred> read = warp.cluster.defer([=, &block] {
     for (uint32_t offset : use->getChunks())
@@ -231,6 +293,7 @@ static Operands takeOperands(Decoder &d) {
 void decodeBulkCopy(Decoder &d) {
   d.requireTarget("sm_90");
   d.define([operands = takeOperands(d)](Warp &warp, LaneMask mask) {
+    ++warp.bulkCopies.started;
     for (unsigned lane : Lanes{mask}) {
       std::optional<Transfer> transfer =
           (operands.rank ? planTile : planBytes)(warp, lane, operands);

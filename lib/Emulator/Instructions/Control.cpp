@@ -21,8 +21,11 @@ static void decodeWarpBarrier(Decoder &d) {
     }
     warp.atWarpBarrier |= mask;
     auto isOver = [=, &warp] {
-      if (!(members & warp.live & ~warp.atWarpBarrier))
+      if (warp.atWarpBarrier & mask && !(members & warp.live & ~warp.atWarpBarrier)) {
         warp.atWarpBarrier &= ~members;
+        if (warp.timeline)
+          warp.timeline->synchronize(members);
+      }
       return !(warp.atWarpBarrier & mask);
     };
     warp.suspend({isOver, [=, &warp] {
@@ -33,7 +36,7 @@ static void decodeWarpBarrier(Decoder &d) {
 
 static void decodeClusterBarrier(Decoder &d) {
   bool waits = d.require({"arrive", "wait"}) == 1;
-  d.takeOrdering();
+  Ordering ordering = takeOrdering(d, {Scope::Cluster, /*acquires=*/waits, /*releases=*/!waits});
   if (d.take("aligned"))
     d.setAligned();
   d.define([=](Warp &warp, LaneMask mask) {
@@ -42,9 +45,17 @@ static void decodeClusterBarrier(Decoder &d) {
     if (!waits && (mask & warp.owingClusterWait))
       return warp.fault("a thread arrives at the cluster barrier twice without waiting");
     warp.owingClusterWait ^= mask;
+    auto isOver = [=, &warp] {
+      if (warp.atClusterBarrier & mask)
+        return false;
+      if (warp.timeline)
+        warp.timeline->observe(mask, warp.cluster.published, ordering);
+      return true;
+    };
     if (waits)
-      return warp.suspend({[=, &warp] { return !(warp.atClusterBarrier & mask); },
-                           [] { return "all threads of the cluster"; }});
+      return warp.suspend({isOver, [] { return "all threads of the cluster"; }});
+    if (warp.timeline)
+      warp.cluster.gathered.join(warp.timeline->arrive(mask, ordering));
     warp.atClusterBarrier |= mask;
     warp.cluster.settleBarrier();
   });
@@ -108,6 +119,8 @@ static void decodeBarrier(Decoder &d, bool aligned) {
                                                   : done.trueVotes != 0;
       });
     }
+    if (warp.timeline)
+      barrier->gathered.join(warp.timeline->release(mask));
     barrier->uncounted[warp.index] |= mask;
     if (action != Arrive)
       barrier->held[warp.index] |= mask;
@@ -124,21 +137,37 @@ static void decodeBarrier(Decoder &d, bool aligned) {
 }
 
 // Memory is sequentially consistent here, so only the sanitizer has a use for a fence.
+template <typename Function>
+static void defineFence(Decoder &d, Function function) {
+  d.define([=](Warp &warp, LaneMask mask) {
+    if (warp.timeline)
+      function(*warp.timeline, mask);
+  });
+}
+
 static void decodeFence(Decoder &d) {
-  d.takeOrdering();
-  d.takeAny(
-      {"gl", "mbarrier_init", "sync_restrict::shared::cta", "sync_restrict::shared::cluster"});
-  d.define(doNothing);
+  if (d.has("mbarrier_init") && !(d.has("release") && d.has("cluster")))
+    return d.fail("must be .release.cluster");
+  Ordering ordering = takeOrdering(d, {Scope::Device, /*acquires=*/true, /*releases=*/true});
+  d.takeAny({"sync_restrict::shared::cta", "sync_restrict::shared::cluster"});
+  if (d.take("mbarrier_init"))
+    return defineFence(d,
+                       [](Timeline &timeline, LaneMask mask) { timeline.fenceBarrierInit(mask); });
   if (!d.take("proxy"))
-    return;
+    return defineFence(d,
+                       [=](Timeline &timeline, LaneMask mask) { timeline.fence(mask, ordering); });
   enum { Async, AsyncRestricted, TensorMap };
   unsigned proxy = d.require({"async", "async::generic", "tensormap::generic", "alias"});
   if (proxy == TensorMap && d.hasOperand()) {
     d.address(Space::Generic);
     d.immediate();
   }
-  if (proxy <= AsyncRestricted && d.takeSpace() != Space::Global)
-    d.define([](Warp &warp, LaneMask) { warp.proxyFenceTime = warp.cluster.clock; });
+  if (proxy > AsyncRestricted)
+    return d.define(doNothing);
+  std::optional<Space> space = proxy == Async ? d.takeSpace() : Space::Shared;
+  defineFence(d, [=](Timeline &timeline, LaneMask mask) {
+    timeline.fenceAsyncProxy(mask, space != Space::Global, !space || space == Space::Global);
+  });
 }
 
 static void decodeSetMaxRegisters(Decoder &d) {
@@ -156,6 +185,13 @@ static void decodeSetMaxRegisters(Decoder &d) {
     if (increases ? wanted < warp.registerBudget : wanted > warp.registerBudget)
       return warp.fault(formatv("cannot {0} the register budget from {1} to {2}",
                                 increases ? "raise" : "lower", warp.registerBudget, wanted));
+    if (warp.timeline) {
+      GroupHistory &group = warp.block.groups[warp.index / warpsPerGroup];
+      group.follow(warp.actor());
+      // Triton repeats a budget with no barrier between, which trades no registers.
+      if (wanted != warp.registerBudget)
+        group.noteRegisterBudget(warp.actor());
+    }
     auto trade = [=, &warp] {
       uint32_t available = warp.block.spareRegisters + warp.registerBudget;
       if (available < wanted)

@@ -3,6 +3,7 @@
 #include "Instructions/Instructions.h"
 #include "Machine/MBarrier.h"
 #include "Machine/TensorMap.h"
+#include "Sanitizer/Accesses.h"
 
 #include <cstring>
 
@@ -19,16 +20,19 @@ static void startCopy(Warp &warp, unsigned lane, Place to, uint64_t from, uint32
     if (const uint8_t *data = valid ? accessGlobalAsync(actor, from, valid, Access::Read) : nullptr)
       std::memcpy(to.data, data, valid);
   };
-  bool sanitizes = warp.launch.options.sanitize;
-  if (sanitizes)
-    to.block->shadow.beginCopy(actor, to.offset, size);
+  if (warp.timeline) {
+    auto start = [&](Access kind) {
+      return startAsync(warp, lane, kind, Route::Copy, warp.timeline->getRow(Timeline::Copies),
+                        warp.copies.started);
+    };
+    warp.launch.shadow->touch(start(Access::Read), from, valid);
+    to.block->shadow.touch(start(Access::Write), to.offset, size);
+  }
   if (landsNow)
     land();
   warp.copies.add(lane, [=](bool) {
     if (!landsNow)
       land();
-    if (sanitizes)
-      to.block->shadow.endCopy(to.offset, size);
   });
 }
 
@@ -52,6 +56,7 @@ static void decodeCopy(Decoder &d) {
   d.define([=](Warp &warp, LaneMask mask) {
     LaneMask ignoring = ignoresSource ? warp.test(*ignoresSource) : 0;
     bool landsNow = warp.launch.random(4) == 0;
+    ++warp.copies.started;
     for (unsigned lane : Lanes{mask}) {
       uint32_t valid = ignoring >> lane & 1 ? 0 : warp.read32(validBytes, lane);
       if (valid > size)
@@ -75,12 +80,23 @@ static void decodeCopyArrive(Decoder &d) {
       auto barrier = MBarrier::open(actor, address.space, where);
       if (!barrier)
         return;
+      barrier->noteUse(1U << lane);
+      // The arrival vouches for the copies alone, and not for the thread's other accesses.
+      Knowledge known;
+      if (warp.timeline) {
+        known.reached = warp.timeline->release(1U << lane).reached;
+        known.learn(warp.timeline->getRow(Timeline::Copies), 1U << lane, warp.copies.started);
+      }
       if (!isCounted)
         barrier->addPendingArrival();
       warp.cluster.defer([=, &warp, count = warp.copies.started] {
         warp.copies.finishFirst(lane, count);
-        if (auto reopened = MBarrier::open(actor, address.space, where))
-          reopened->arrive(1);
+        auto reopened = MBarrier::open(actor, address.space, where);
+        if (!reopened)
+          return;
+        if (Phases *phases = reopened->getPhases())
+          phases->contribute(actor, known);
+        reopened->arrive(1);
       });
     }
   });
@@ -104,6 +120,8 @@ static void decodeAsync(Decoder &d) {
       if (action != Commit)
         groups.wait(lane, allowed, readsOnly);
     }
+    if (action != Commit && warp.timeline)
+      noteCopiesAwaited(warp, mask, groups);
   });
 }
 
@@ -163,7 +181,7 @@ static void decodeTensorMap(Decoder &d) {
   if (d.require({"replace", "cp_fenceproxy"}) == 0)
     return decodeReplace(d);
   d.requireAligned();
-  d.takeOrdering();
+  takeOrdering(d);
   for (llvm::StringRef modifier : {"global", "shared::cta", "tensormap::generic"})
     d.require({modifier});
   Address to = d.address(Space::Global), from = d.address(Space::Shared);
@@ -171,6 +189,8 @@ static void decodeTensorMap(Decoder &d) {
     d.fail("copies exactly 128 bytes");
   d.define([=](Warp &warp, LaneMask mask) {
     unsigned lane = std::countr_zero(mask);
+    if (warp.timeline)
+      warp.timeline->synchronize(mask);
     const uint8_t *source = accessTensorMap(warp, lane, from, Access::Read);
     if (uint8_t *target = source ? accessTensorMap(warp, lane, to, Access::Write) : nullptr)
       std::memcpy(target, source, sizeof(TensorMap));

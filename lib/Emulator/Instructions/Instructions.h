@@ -30,6 +30,9 @@ enum class FloatOperation : uint8_t { Add, Sub, Mul, Fma, Div, Abs, Neg, Min, Ma
 /// The float side of an opcode that also takes integers.
 void decodeFloatOperation(Decoder &d, FloatOperation operation);
 
+/// Takes the semantics and the scope. What is not written is as in `implied`.
+Ordering takeOrdering(Decoder &d, Ordering implied = {});
+
 /// The forms of `cp` that start with `cp.async.bulk` and move data.
 void decodeBulkCopy(Decoder &d);
 

@@ -12,6 +12,19 @@ static uint64_t loadElement(const uint8_t *data, unsigned bytes) {
   return value;
 }
 
+Ordering takeOrdering(Decoder &d, Ordering implied) {
+  enum { Volatile, Relaxed, Acquire, Release };
+  Ordering ordering = implied;
+  if (auto semantics = d.takeAny({"volatile", "relaxed", "acquire", "release", "acq_rel", "sc"}))
+    ordering = {implied.isStrong() ? implied.scope : Scope::Device,
+                /*acquires=*/semantics == Acquire || semantics > Release,
+                /*releases=*/semantics >= Release};
+  // With one device and no host that runs alongside, the system is the device.
+  if (std::optional<unsigned> scope = d.takeAny({"cta", "cluster", "gpu", "sys", "gl"}))
+    ordering.scope = std::min(static_cast<Scope>(*scope), Scope::Device);
+  return ordering;
+}
+
 static unsigned takeVectorLength(Decoder &d) {
   std::optional<unsigned> index = d.takeAny({"v2", "v4", "v8"});
   return index ? 2U << *index : 1;
@@ -35,7 +48,7 @@ static Type takeMemoryType(Decoder &d, unsigned count) {
 
 static void decodeLoad(Decoder &d) {
   Space space = d.takeSpace().value_or(Space::Generic);
-  bool mayPoll = d.takeOrdering();
+  Ordering ordering = takeOrdering(d);
   d.take("nc");
   unsigned count = takeVectorLength(d);
   Type type = takeMemoryType(d, count);
@@ -45,10 +58,10 @@ static void decodeLoad(Decoder &d) {
   takeCachePolicies(d);
   d.define([=](Warp &warp, LaneMask mask) {
     for (unsigned lane : Lanes{mask}) {
-      Place place = access(warp, lane, address, type.bytes() * count, Access::Read);
+      Place place = access(warp, lane, address, type.bytes() * count, Access::Read, {ordering});
       if (!place)
         return;
-      warp.launch.globalPolls += mayPoll && place.space == Space::Global;
+      warp.launch.globalPolls += ordering.isStrong() && place.space == Space::Global;
       for (unsigned index = 0; index < count; ++index)
         warp[results[index]][lane] =
             type.extend(loadElement(place.data + index * type.bytes(), type.bytes()));
@@ -67,7 +80,7 @@ static void storeElement(Warp &warp, const Place &place, unsigned index, unsigne
 
 static void decodeStore(Decoder &d) {
   Space space = d.takeSpace().value_or(Space::Generic);
-  d.takeOrdering();
+  Ordering ordering = takeOrdering(d);
   unsigned count = takeVectorLength(d);
   Type type = takeMemoryType(d, count);
   Address address = d.address(space);
@@ -75,7 +88,12 @@ static void decodeStore(Decoder &d) {
   takeCachePolicies(d);
   d.define([=](Warp &warp, LaneMask mask) {
     for (unsigned lane : Lanes{mask}) {
-      Place place = access(warp, lane, address, type.bytes() * count, Access::Write);
+      std::array<uint8_t, 2 * chunkBytes> stored;
+      for (unsigned index = 0; index < count; ++index)
+        std::memcpy(&stored[size_t{index} * type.bytes()], &warp[values[index]][lane],
+                    sizeof(uint64_t));
+      Place place = access(warp, lane, address, type.bytes() * count, Access::Write,
+                           {ordering, stored.data()});
       if (!place)
         return;
       for (unsigned index = 0; index < count; ++index)
@@ -125,7 +143,7 @@ static uint64_t updateInteger(Atomic operation, Type type, uint64_t old, uint64_
 
 static void decodeAtomic(Decoder &d, bool returnsOld) {
   Space space = d.takeSpace().value_or(Space::Generic);
-  d.takeOrdering();
+  Manner manner{.ordering = takeOrdering(d, {Scope::Device}), .returnsValue = returnsOld};
   d.take("noftz");
   auto operation = static_cast<Atomic>(
       d.require({"add", "min", "max", "and", "or", "xor", "inc", "dec", "exch", "cas"}));
@@ -140,7 +158,7 @@ static void decodeAtomic(Decoder &d, bool returnsOld) {
   d.takeCacheHint();
   d.define([=](Warp &warp, LaneMask mask) {
     for (unsigned lane : Lanes{mask}) {
-      Place place = access(warp, lane, address, type.bytes() * count, Access::Update);
+      Place place = access(warp, lane, address, type.bytes() * count, Access::Update, manner);
       if (!place)
         return;
       bool isGlobal = place.space == Space::Global;
@@ -190,13 +208,24 @@ static void decodeMatrixTransfer(Decoder &d, bool loads) {
   d.define([=](Warp &warp, LaneMask mask) {
     if (!warp.requireAllLanes(mask))
       return;
-    std::array<uint8_t *, warpSize> rows;
-    for (unsigned lane = 0; lane < 8 * count; ++lane) {
-      Place place = access(warp, lane, address, chunkBytes, loads ? Access::Read : Access::Write);
-      if (!place.block)
-        return warp.fault("the address of a matrix row must be in shared memory");
-      rows[lane] = place.data;
-    }
+    // The instruction belongs to the warp, so it comes after all that any lane did.
+    if (warp.timeline)
+      warp.timeline->synchronize(mask);
+    std::array<std::array<uint8_t, chunkBytes>, warpSize> rows;
+    auto moveRows = [&] {
+      for (unsigned lane = 0; lane < 8 * count; ++lane) {
+        uint8_t *row = rows[lane].data();
+        Place place = loads
+                          ? access(warp, lane, address, chunkBytes, Access::Read,
+                                   {.route = Route::MatrixLoad})
+                          : access(warp, lane, address, chunkBytes, Access::Write, {.stored = row});
+        if (place.block != &warp.block)
+          return warp.fault("the address of a matrix row must be in this block's shared memory");
+        std::memcpy(loads ? row : place.data, loads ? place.data : row, chunkBytes);
+      }
+    };
+    if (loads)
+      moveRows();
     for (unsigned matrix = 0; matrix < count; ++matrix) {
       for (unsigned lane = 0; lane < warpSize; ++lane) {
         auto *halves = reinterpret_cast<uint8_t *>(&warp[registers[matrix]][lane]);
@@ -204,11 +233,13 @@ static void decodeMatrixTransfer(Decoder &d, bool loads) {
           unsigned row = lane / 4, column = lane % 4 * 2 + half;
           if (transposes)
             std::swap(row, column);
-          uint8_t *element = rows[8 * matrix + row] + 2 * column, *held = halves + 2 * half;
+          uint8_t *element = rows[8 * matrix + row].data() + 2 * column, *held = halves + 2 * half;
           std::memcpy(loads ? held : element, loads ? element : held, 2);
         }
       }
     }
+    if (!loads)
+      moveRows();
   });
 }
 

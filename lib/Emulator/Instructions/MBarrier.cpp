@@ -22,11 +22,12 @@ static void decodeInit(Decoder &d, Space space) {
   d.define([=](Warp &warp, LaneMask mask) {
     for (unsigned lane : Lanes{mask})
       if (auto fresh = MBarrier::locate(warp.actor(), address.space, warp.evaluate(address, lane)))
-        fresh->initialise(warp.read32(count, lane));
+        fresh->initialise(lane, warp.read32(count, lane));
   });
 }
 
 static void decodeArrive(Decoder &d, Space space, bool drops) {
+  Ordering ordering = takeOrdering(d, {.scope = Scope::Block, .releases = true});
   bool expectsBytes = d.take("expect_tx"), mustNotComplete = d.take("noComplete");
   Slot token = d.dest(u64Type);
   Address address = d.address(space);
@@ -35,6 +36,7 @@ static void decodeArrive(Decoder &d, Space space, bool drops) {
     if (barrier.isRemote() && token != sinkSlot)
       return warp.fault("an arrival at another block's mbarrier cannot return its state");
     unsigned phase = barrier.getPhase();
+    barrier.noteContribution(lane, ordering);
     if (expectsBytes)
       barrier.addPendingBytes(warp.read32(amount, lane));
     barrier.arrive(expectsBytes ? 1 : warp.read32(amount, lane), drops);
@@ -46,36 +48,51 @@ static void decodeArrive(Decoder &d, Space space, bool drops) {
 }
 
 static void decodeTransaction(Decoder &d, Space space, int64_t sign) {
+  takeOrdering(d);
   Address address = d.address(space);
   Slot bytes = d.source(u32Type);
   defineOnBarrier(d, address, [=](Warp &warp, unsigned lane, MBarrier &barrier) {
+    barrier.noteContribution(lane, {});
     barrier.addPendingBytes(sign * warp.read32(bytes, lane));
   });
 }
 
 static void decodeWait(Decoder &d, Space space, bool takesTimeLimit) {
-  Type tokenType = d.take("parity") ? u32Type : u64Type;
+  Ordering ordering = takeOrdering(d, {.scope = Scope::Block, .acquires = true});
+  bool usesParity = d.take("parity");
   Slot result = d.dest(predType);
   Address address = d.address(space);
-  Slot token = d.source(tokenType);
+  Slot token = d.source(usesParity ? u32Type : u64Type);
   if (takesTimeLimit && d.hasOperand())
     d.source(u32Type);
 
   d.define([=](Warp &warp, LaneMask mask) {
     std::optional<MBarrier> unfinished;
     bool anyFinished = false;
-    for (unsigned lane : Lanes{mask}) {
-      auto barrier = MBarrier::open(warp.actor(), address.space, warp.evaluate(address, lane));
+    for (LaneMask alike = 0; mask; mask &= ~alike) {
+      unsigned first = std::countr_zero(mask);
+      uint64_t where = warp.evaluate(address, first), parity = warp[token][first] & 1;
+      alike = 0;
+      for (unsigned lane : Lanes{mask})
+        alike |=
+            LaneMask{warp.evaluate(address, lane) == where && (warp[token][lane] & 1) == parity}
+            << lane;
+      auto barrier = MBarrier::open(warp.actor(), address.space, where);
       if (!barrier)
         return;
       if (barrier->isRemote())
         return warp.fault("a thread cannot wait on another block's mbarrier");
       // The ISA allows only 0 and 1, but Triton passes -1 and relies on the lowest bit.
-      bool finished = barrier->getPhase() != (warp[token][lane] & 1);
-      warp[result][lane] = finished;
+      bool finished = barrier->getPhase() != parity;
+      for (unsigned lane : Lanes{alike})
+        warp[result][lane] = finished;
       anyFinished |= finished;
       if (!finished)
         unfinished = barrier;
+      if (finished && warp.timeline) {
+        barrier->noteUse(alike);
+        barrier->getPhases()->pass(warp, alike, ordering, usesParity);
+      }
     }
     // Lanes that failed will almost always try again. Sleeping until the phase
     // changes saves that work, and lets a deadlock report name the barrier. Always
@@ -93,13 +110,15 @@ static void decodeMBarrier(Decoder &d) {
   unsigned action = d.require({"init", "inval", "arrive", "arrive_drop", "expect_tx", "complete_tx",
                                "test_wait", "try_wait"});
   Space space = d.takeSpace().value_or(Space::Generic);
-  d.takeOrdering();
+  if ((d.has("relaxed") || d.has("acquire") || d.has("release")) !=
+      (d.has("cta") || d.has("cluster")))
+    return d.fail("must give its semantics and its scope together");
   d.takeType({"b64"});
   if (action == Init)
     decodeInit(d, space);
   else if (action == Invalidate)
     defineOnBarrier(d, d.address(space),
-                    [](Warp &, unsigned, MBarrier &barrier) { barrier.invalidate(); });
+                    [](Warp &, unsigned lane, MBarrier &barrier) { barrier.invalidate(lane); });
   else if (action == Arrive || action == ArriveAndDrop)
     decodeArrive(d, space, action == ArriveAndDrop);
   else if (action == Expect || action == Complete)

@@ -6,6 +6,7 @@
 
 #include "Instructions/Instructions.h"
 #include "Instructions/WgmmaMath.h"
+#include "Sanitizer/Shadow.h"
 
 namespace raddle::emulator {
 
@@ -26,6 +27,8 @@ struct WgmmaOperation {
   const WgmmaForm *form = nullptr;
   uint64_t descriptorA = 0, descriptorB = 0;
   std::array<Part, warpsPerGroup> parts;
+  /// For the sanitizer: how far the warps had come when they issued it.
+  Clock reached;
   unsigned issuers = 0;
   bool executed = false;
 };
@@ -92,6 +95,35 @@ static void noteRegisterUses(Warp &warp, const WgmmaForm &form) {
   }
 }
 
+static Row getGroupRow(const Warp &warp) {
+  return warp.timeline->getRow(Timeline::Wgmmas) - warp.index % warpsPerGroup;
+}
+
+static void noteOperandReads(Warp &warp, WgmmaOperation &operation) {
+  const WgmmaOperation::Part &part = operation.parts[warp.index % warpsPerGroup];
+  Knowledge known = warp.timeline->release(allLanes);
+  operation.reached.join(known.reached);
+  auto event = llvm::makeIntrusiveRefCnt<Event>(warp.actor(), Access::Read, Route::AsyncProxy);
+  event->row = getGroupRow(warp);
+  event->time = warp.wgmma.issued;
+  Probe probe{warp.actor(), event, /*lanes=*/1, known};
+  for (const std::optional<AsyncUse> *use : {&part.a, &part.b})
+    for (uint32_t offset : *use ? (*use)->getChunks() : llvm::ArrayRef<uint32_t>())
+      warp.block.shadow.touch(probe, offset, chunkBytes);
+}
+
+/// Defines an instruction that all four warps must execute.
+template <typename Function>
+static void defineForGroup(Decoder &d, Function function) {
+  d.define([=](Warp &warp, LaneMask mask) {
+    if (!requireWholeGroup(warp, mask))
+      return;
+    if (warp.timeline)
+      warp.block.groups[warp.index / warpsPerGroup].follow(warp.actor());
+    function(warp);
+  });
+}
+
 static void issue(Warp &warp, const WgmmaForm &form, uint64_t descriptorA, uint64_t descriptorB,
                   LaneMask accumulating) {
   WgmmaQueue &queue = getQueue(warp);
@@ -119,6 +151,8 @@ static void issue(Warp &warp, const WgmmaForm &form, uint64_t descriptorA, uint6
                    llvm::ArrayRef(chunks).slice(quarter * share, share).vec(), Access::Read);
   }
   part.b.emplace(warp.actor(), warp.block, form.b.findChunks(descriptorB), Access::Read);
+  if (warp.timeline)
+    noteOperandReads(warp, operation);
 
   // Most execute as late as they may, which exposes missing waits and early releases.
   bool isNext = position == 0 || queue.operations[position - 1]->executed;
@@ -168,11 +202,15 @@ static void decodeMultiply(Decoder &d) {
   }
 
   d.setKind(Instruction::Kind::Wgmma);
-  d.define([=](Warp &warp, LaneMask mask) {
-    if (!warp.wgmma.fenced && warp.launch.options.sanitize)
-      warp.fault("there is no wgmma.fence before the first wgmma");
+  defineForGroup(d, [=](Warp &warp) {
+    size_t needed = form->accumulators.size() + form->aRegisters.size();
+    if (warp.registerBudget && needed > warp.registerBudget)
+      warp.fault(llvm::formatv("an impossible register budget of {0}: this wgmma alone needs {1}",
+                               warp.registerBudget, needed));
+    if (warp.timeline)
+      checkFenced(warp.actor(), form->accumulators, form->aRegisters);
     uint64_t a = readDescriptor(warp, descriptorA), b = readDescriptor(warp, descriptorB);
-    if (requireWholeGroup(warp, mask))
+    if (!warp.launch.failed())
       issue(warp, *form, a, b, warp.test(accumulates));
   });
 }
@@ -191,7 +229,13 @@ static bool tryToFinish(Warp &warp, uint64_t count) {
         part.a->end();
       part.b->end();
     }
+    queue.reached.join(operation.reached);
     queue.operations.pop_front();
+  }
+  if (warp.timeline && count > warp.wgmma.awaited) {
+    Knowledge news{queue.reached};
+    news.learn(getGroupRow(warp), allLanes, count);
+    warp.timeline->acquire(allLanes, news);
   }
   warp.wgmma.awaited = count;
   return true;
@@ -199,7 +243,7 @@ static bool tryToFinish(Warp &warp, uint64_t count) {
 
 static void decodeWait(Decoder &d) {
   uint32_t allowed = d.immediate();
-  d.define([=](Warp &warp, LaneMask) {
+  defineForGroup(d, [=](Warp &warp) {
     uint64_t count = warp.wgmma.awaited;
     for (auto &commits = warp.wgmma.commits; commits.size() > allowed; commits.pop_front())
       count = commits.front();
@@ -216,9 +260,12 @@ static void decodeWgmma(Decoder &d) {
   if (action == Multiply)
     decodeMultiply(d);
   else if (action == Fence)
-    d.define([](Warp &warp, LaneMask mask) { warp.wgmma.fenced = requireWholeGroup(warp, mask); });
+    defineForGroup(d, [](Warp &warp) {
+      ++warp.wgmma.fences;
+      warp.wgmma.uses.resize(warp.launch.kernel.slotCount);
+    });
   else if (action == Commit)
-    d.define([](Warp &warp, LaneMask) { warp.wgmma.commits.push_back(warp.wgmma.issued); });
+    defineForGroup(d, [](Warp &warp) { warp.wgmma.commits.push_back(warp.wgmma.issued); });
   else
     decodeWait(d);
 }

@@ -25,9 +25,15 @@ void CommitGroups::wait(unsigned lane, uint64_t allowed, bool readsOnly) {
 void CommitGroups::finishFirst(unsigned lane, uint64_t count) {
   std::vector<Copy> &copies = pending[lane];
   auto end = copies.begin();
-  for (; end != copies.end() && end->number < count; ++end)
+  for (; end != copies.end() && end->number <= count; ++end)
     end->finish(/*readsOnly=*/false);
   copies.erase(copies.begin(), end);
+}
+
+uint64_t CommitGroups::countFinished(unsigned lane, bool readsOnly) const {
+  auto first = std::ranges::partition_point(
+      pending[lane], [&](const Copy &copy) { return readsOnly && copy.readsFinished; });
+  return first == pending[lane].end() ? latest[lane] : first->number - 1;
 }
 
 } // namespace raddle::emulator

@@ -12,8 +12,6 @@ Block::Block(Cluster &cluster, unsigned rank) : cluster(cluster), rank(rank) {
               cluster.position.z * launch.cluster.z + inner.z};
   shared.resize(launch.kernel.dynamicSharedStart + launch.dynamicSharedBytes);
   fillWithPoison(shared.data(), shared.size());
-  if (launch.options.sanitize)
-    shadow.resize(shared.size());
   for (; uint64_t{liveWarps} * warpSize < launch.block.volume(); ++liveWarps)
     warps.emplace_back(*this, liveWarps);
 }
@@ -34,20 +32,39 @@ void Block::settle(NamedBarrier &barrier) {
     deliver(barrier);
   barrier.onRelease.clear();
   barrier.arrivedThreads = barrier.votes = barrier.trueVotes = 0;
-  for (const Warp &warp : warps)
-    barrier.held[warp.index] &= barrier.uncounted[warp.index];
+  // Where the whole block meets, an exit stands in for an arrival.
+  if (!barrier.expectedThreads)
+    barrier.gathered.join(departed);
+  for (Warp &warp : warps) {
+    LaneMask released = barrier.held[warp.index] & ~barrier.uncounted[warp.index];
+    barrier.held[warp.index] &= ~released;
+    if (warp.timeline && released)
+      warp.timeline->acquire(released, barrier.gathered);
+  }
+  if (llvm::none_of(barrier.uncounted, std::identity()))
+    barrier.gathered = {};
 }
 
-void Block::noteExit(const Actor &actor) {
+void Block::noteExit(const Actor &actor, LaneMask lanes) {
+  Timeline *timeline = actor.warp->timeline.get();
+  if (timeline)
+    departed.join(timeline->release(lanes));
   cluster.launch.noteProgress();
   if (!actor.warp->live)
     --liveWarps;
   for (NamedBarrier &barrier : barriers)
     settle(barrier);
   cluster.settleBarrier();
-  if (hasExited() && !sharedUsers.empty())
-    actor.fault("the block exits while its shared memory is still in use by " +
+  if (!hasExited())
+    return;
+  if (!sharedUsers.empty())
+    actor.fault("the block exits while its shared memory may still be in use by " +
                 sharedUsers.front().describe());
+  if (!timeline)
+    return;
+  shadow.checkExit(actor, departed);
+  for (const GroupHistory &group : groups)
+    group.checkExit();
 }
 
 } // namespace raddle::emulator

@@ -7,7 +7,9 @@
 
 namespace raddle::emulator {
 
-Cluster::Cluster(Launch &launch, Dim3 position) : launch(launch), position(position) {
+Cluster::Cluster(Launch &launch, Dim3 position)
+    : launch(launch), position(position),
+      firstRow(launch.allocateRows(launch.countWarpsPerCluster() * Timeline::TrackCount)) {
   for (unsigned rank = 0; rank < launch.cluster.volume(); ++rank)
     for (Warp &warp : blocks.emplace_back(*this, rank).warps)
       warps.push_back(&warp);
@@ -27,6 +29,9 @@ void Cluster::settleBarrier() {
     return;
   for (Warp *warp : warps)
     warp->atClusterBarrier = 0;
+  for (const Block &block : blocks)
+    gathered.join(block.departed);
+  published = gathered;
 }
 
 Warp *Cluster::pickWarp() {

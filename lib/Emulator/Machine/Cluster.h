@@ -4,12 +4,12 @@
 #define RADDLE_LIB_EMULATOR_MACHINE_CLUSTER_H
 
 #include "Machine/Launch.h"
-#include "Machine/Sanitizer.h"
-#include "Machine/Warp.h"
+#include "Machine/Memory.h"
+#include "Sanitizer/Phases.h"
+#include "Sanitizer/Warpgroups.h"
 
 namespace raddle::emulator {
 
-constexpr unsigned warpsPerGroup = 4;
 constexpr unsigned maxWarps = 32;
 constexpr unsigned namedBarrierCount = 16;
 
@@ -24,6 +24,8 @@ struct NamedBarrier {
   /// The votes of `bar.red`, and what hands out their result.
   uint32_t votes = 0, trueVotes = 0;
   std::vector<std::function<void(const NamedBarrier &)>> onRelease;
+  /// What those who have arrived know.
+  Knowledge gathered;
 };
 
 struct Block {
@@ -32,15 +34,13 @@ struct Block {
   bool hasExited() const { return liveWarps == 0; }
   /// Counts the warps that have fully arrived, and releases the barrier if that was all.
   void settle(NamedBarrier &barrier);
-  /// Called after some lanes of `actor`'s warp have exited.
-  void noteExit(const Actor &actor);
+  /// Called after `lanes` of `actor`'s warp have exited.
+  void noteExit(const Actor &actor, LaneMask lanes);
 
   Cluster &cluster;
   const unsigned rank;
   Dim3 position;
   std::vector<uint8_t> shared;
-  /// Empty unless the sanitizer is on.
-  SharedShadow shadow;
   std::deque<Warp> warps;
   unsigned liveWarps = 0;
   std::array<NamedBarrier, namedBarrierCount> barriers;
@@ -49,6 +49,14 @@ struct Block {
   uint32_t spareRegisters = 0;
   /// Asynchronous work that still uses this block's shared memory.
   std::list<Actor> sharedUsers;
+
+  /// These stay empty unless the sanitizer is on.
+  Shadow shadow{this};
+  /// By the offset of the mbarrier.
+  std::map<uint32_t, Phases> phases;
+  std::array<GroupHistory, maxWarps / warpsPerGroup> groups;
+  /// What the threads that have exited knew.
+  Knowledge departed;
 };
 
 class Cluster {
@@ -66,9 +74,17 @@ public:
 
   Launch &launch;
   const Dim3 position;
+  /// Where the rows of its warps begin in the sanitizer's clocks.
+  const Row firstRow;
   std::deque<Block> blocks;
   /// Counts warp instructions. It orders events and is no measure of time.
   uint64_t clock = 1;
+
+  /// What all arrivals at `barrier.cluster` knew, and those of its finished phases.
+  Knowledge gathered, published;
+  /// The sanitizer's event for the instruction at that clock.
+  EventRef recentEvent;
+  uint64_t recentEventClock = 0;
 
 private:
   Warp *pickWarp();

@@ -8,12 +8,14 @@ namespace raddle::emulator {
 
 void Launch::fail(const llvm::Twine &message) {
   if (!failed())
-    report = ("kernel '" + kernel.name + "': " + message).str();
+    report = ("kernel '" + kernel.name + "': " + (suspicion.empty() ? message.str() : suspicion));
 }
 
 // Clusters run one after another, which needs the least memory. Only when one
 // seems to wait for another do more become resident, as many as the device holds.
 void Launch::run() {
+  if (options.sanitize)
+    shadow = std::make_unique<Shadow>();
   std::deque<std::unique_ptr<Cluster>> resident;
   uint64_t started = 0, total = countClusters().volume();
   while (!failed() && (started < total || !resident.empty())) {
@@ -24,6 +26,8 @@ void Launch::run() {
     globalPolls = 0;
     if (!running->run())
       resident.push_back(std::move(running));
+    else if (!suspicion.empty())
+      fail(suspicion);
   }
 }
 

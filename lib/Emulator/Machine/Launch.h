@@ -5,6 +5,7 @@
 
 #include "Machine/DeviceMemory.h"
 #include "PTX/Program.h"
+#include "Sanitizer/Shadow.h"
 #include "raddle/Emulator/CudaDriver.h"
 
 #include "llvm/ADT/Twine.h"
@@ -29,6 +30,9 @@ struct Launch {
   Dim3 countClusters() const {
     return {grid.x / cluster.x, grid.y / cluster.y, grid.z / cluster.z};
   }
+  uint32_t countWarpsPerBlock() const { return (block.volume() + warpSize - 1) / warpSize; }
+  uint32_t countWarpsPerCluster() const { return countWarpsPerBlock() * cluster.volume(); }
+  Row allocateRows(uint32_t count) { return std::exchange(rows, rows + count); }
   uint32_t entryRegisters() const { return kernel.entryRegisters(block.volume()); }
 
   const Kernel &kernel;
@@ -44,9 +48,15 @@ struct Launch {
   /// Since the last progress: warp instructions, and reads that may wait for another block.
   uint64_t idleSteps = 0, globalPolls = 0;
   std::string report;
+  /// A read of uninitialised memory. If the write only comes late, the report of that
+  /// race says more and takes its place. Any other fault may be its consequence.
+  std::string suspicion;
+  /// That of global memory, while a launch with the sanitizer runs.
+  std::unique_ptr<Shadow> shadow;
 
 private:
   std::mt19937_64 generator;
+  Row rows = 0;
 };
 
 } // namespace raddle::emulator

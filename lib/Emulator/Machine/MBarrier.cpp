@@ -3,6 +3,7 @@
 #include "Machine/MBarrier.h"
 
 #include "Machine/Cluster.h"
+#include "Sanitizer/Accesses.h"
 
 #include "llvm/Support/FormatVariadic.h"
 
@@ -23,7 +24,8 @@ std::optional<MBarrier> MBarrier::locate(const Actor &actor, Space space, uint64
 
 std::optional<MBarrier> MBarrier::open(const Actor &actor, Space space, uint64_t address) {
   std::optional<MBarrier> barrier = locate(actor, space, address);
-  if (!barrier || barrier->load().tag == validTag)
+  if (!barrier ||
+      (barrier->load().tag == validTag && (!actor.warp->timeline || barrier->getPhases())))
     return barrier;
   actor.fault(formatv("the mbarrier at offset {0} of block {1} is not initialised",
                       barrier->getOffset() - reservedSharedBytes,
@@ -41,18 +43,68 @@ void MBarrier::update(State state) {
   if (state.pending == 0 && state.bytes == 0) {
     state.phase ^= 1;
     state.pending = state.expected;
+    if (Phases *phases = getPhases())
+      phases->complete(actor);
   }
   std::memcpy(place.data, &state, sizeof state);
   actor.warp->cluster.noteSynchronization();
 }
 
-void MBarrier::initialise(uint32_t count) {
+Phases *MBarrier::getPhases() const {
+  auto found = place.block->phases.find(place.offset);
+  return found == place.block->phases.end() ? nullptr : &found->second;
+}
+
+void MBarrier::noteUse(LaneMask lanes) const {
+  if (!actor.warp->timeline)
+    return;
+  place.block->shadow.markBarrier(place.offset, /*isValid=*/true);
+  for (unsigned lane : Lanes{lanes})
+    noteAccess(*actor.warp, lane, place, sizeof(State), Access::Read, {.route = Route::Barrier});
+}
+
+void MBarrier::noteContribution(unsigned lane, Ordering ordering) const {
+  noteUse(1U << lane);
+  if (Phases *phases = getPhases())
+    phases->contribute(actor, actor.warp->timeline->arrive(1U << lane, ordering));
+}
+
+bool MBarrier::requireLocal() const {
+  if (isRemote())
+    actor.fault("the mbarrier must be in this block's shared memory");
+  return !isRemote();
+}
+
+void MBarrier::initialise(unsigned lane, uint32_t count) {
+  if (!requireLocal())
+    return;
   if (count < 1 || count > largestCount)
     return actor.fault(formatv("an mbarrier cannot expect {0} arrivals", count));
+  if (Warp &warp = *actor.warp; warp.timeline) {
+    std::string name = formatv("the mbarrier at offset {0} of block {1}",
+                               place.offset - reservedSharedBytes, warp.block.position.str());
+    // Triton initialises barriers that it never uses, and takes their memory back with no
+    // `inval`. So the ISA's ban on that applies only from the first use.
+    if (Phases *phases = getPhases(); phases && phases->hasBeenUsed())
+      return actor.fault(name + " is initialised again, with no mbarrier.inval after " +
+                         phases->initialiser.describe());
+    noteAccess(warp, lane, place, sizeof(State), Access::Write, {.route = Route::Barrier});
+    warp.block.phases.erase(place.offset);
+    warp.block.phases.try_emplace(place.offset, actor, warp.launch.allocateRows(1), name);
+  }
   update({.phase = 0, .expected = count, .pending = count, .bytes = 0, .tag = validTag});
 }
 
-void MBarrier::invalidate() { fillWithPoison(place.data, sizeof(State)); }
+void MBarrier::invalidate(unsigned lane) {
+  if (!requireLocal())
+    return;
+  if (Warp &warp = *actor.warp; warp.timeline) {
+    noteAccess(warp, lane, place, sizeof(State), Access::Write, {.route = Route::Barrier});
+    warp.block.shadow.markBarrier(place.offset, /*isValid=*/false);
+    warp.block.phases.erase(place.offset);
+  }
+  fillWithPoison(place.data, sizeof(State));
+}
 
 void MBarrier::arrive(uint32_t count, bool drops) {
   State state = load();

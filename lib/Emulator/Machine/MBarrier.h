@@ -7,6 +7,8 @@
 
 namespace raddle::emulator {
 
+class Phases;
+
 /// A reference to an mbarrier. Its state lives in its own eight bytes of shared
 /// memory, so one that was never initialised, or was overwritten, is noticed.
 class MBarrier {
@@ -18,8 +20,14 @@ public:
   /// As `locate`, and it must be initialised.
   static std::optional<MBarrier> open(const Actor &actor, Space space, uint64_t address);
 
-  void initialise(uint32_t count);
-  void invalidate();
+  void initialise(unsigned lane, uint32_t count);
+  void invalidate(unsigned lane);
+  /// Tells the sanitizer that lanes of the current instruction use the barrier.
+  void noteUse(LaneMask lanes) const;
+  /// As `noteUse`, before a lane arrives or changes the byte count.
+  void noteContribution(unsigned lane, Ordering ordering) const;
+  /// Null unless the sanitizer is on.
+  Phases *getPhases() const;
   /// Each of these may complete the phase.
   void arrive(uint32_t count, bool drops = false);
   void addPendingArrival();
@@ -45,6 +53,7 @@ private:
   static constexpr uint64_t validTag = 2;
 
   MBarrier(const Actor &actor, const Place &place) : actor(actor), place(place) {}
+  bool requireLocal() const;
   State load() const;
   void update(State state);
 

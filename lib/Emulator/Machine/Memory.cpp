@@ -3,6 +3,7 @@
 #include "Machine/Memory.h"
 
 #include "Machine/Cluster.h"
+#include "Sanitizer/Accesses.h"
 
 #include "llvm/Support/FormatVariadic.h"
 
@@ -49,8 +50,8 @@ static Place locateShared(const Actor &actor, Space space, uint32_t address, uin
     return {};
   }
   if (block.hasExited()) {
-    actor.fault("access to the shared memory of block " + block.position.str() +
-                ", which has exited");
+    actor.fault("block " + block.position.str() +
+                " exits while its shared memory may still be in use");
     return {};
   }
   return {block.shared.data() + offset, Space::Shared, &block, offset};
@@ -85,14 +86,15 @@ Place locate(const Actor &actor, unsigned lane, Space space, uint64_t address, u
   return {base + offset, space};
 }
 
-Place access(Warp &warp, unsigned lane, const Address &address, uint32_t size, Access kind) {
+Place access(Warp &warp, unsigned lane, const Address &address, uint32_t size, Access kind,
+             const Manner &manner) {
   Place place = locate(warp.actor(), lane, address.space, warp.evaluate(address, lane), size, size);
   if (place.space == Space::Param && kind != Access::Read) {
     warp.fault("kernel parameters are read-only");
     return {};
   }
-  if (place.block && warp.launch.options.sanitize)
-    place.block->shadow.observe(warp.actor(), place.offset, size, kind);
+  if (place && warp.timeline)
+    noteAccess(warp, lane, place, size, kind, manner);
   return place;
 }
 
@@ -103,7 +105,7 @@ uint8_t *accessGlobalAsync(const Actor &actor, uint64_t address, uint64_t size, 
 }
 
 AsyncUse::AsyncUse(const Actor &actor, Block &block, std::vector<uint32_t> offsets, Access kind)
-    : block(&block), chunks(std::move(offsets)), kind(kind) {
+    : block(&block), chunks(std::move(offsets)) {
   if (!chunks.empty()) {
     auto [lowest, highest] = std::ranges::minmax(chunks);
     for (uint32_t offset : {lowest, highest})
@@ -115,8 +117,6 @@ AsyncUse::AsyncUse(const Actor &actor, Block &block, std::vector<uint32_t> offse
   if (kind == Access::Write)
     for (uint32_t offset : chunks)
       fillWithPoison(&block.shared[offset], chunkBytes);
-  if (actor.warp->launch.options.sanitize)
-    block.shadow.beginAsync(actor, chunks, kind);
 }
 
 void AsyncUse::end() {
@@ -124,8 +124,6 @@ void AsyncUse::end() {
     return;
   block->sharedUsers.erase(*entry);
   entry.reset();
-  if (block->cluster.launch.options.sanitize)
-    block->shadow.endAsync(chunks, kind);
 }
 
 } // namespace raddle::emulator

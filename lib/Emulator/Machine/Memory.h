@@ -1,4 +1,4 @@
-// The only way from an address to memory: bounds, alignment and the sanitizer are checked here.
+// The only way from an address to memory: bounds and alignment are checked here.
 
 #ifndef RADDLE_LIB_EMULATOR_MACHINE_MEMORY_H
 #define RADDLE_LIB_EMULATOR_MACHINE_MEMORY_H
@@ -33,8 +33,6 @@ constexpr uint32_t swizzle(uint32_t address, uint32_t width, uint32_t firstRow =
   return address ^ ((address / 128 - firstRow) & (width / chunkBytes - 1)) * chunkBytes;
 }
 
-enum class Access : uint8_t { Read, Write, Update };
-
 /// Bytes that were found to be in bounds. Null after a fault.
 struct Place {
   uint8_t *data = nullptr;
@@ -50,8 +48,19 @@ struct Place {
 Place locate(const Actor &actor, unsigned lane, Space space, uint64_t address, uint64_t size,
              uint32_t alignment);
 
+/// What the sanitizer needs to know of an access, beyond its kind.
+struct Manner {
+  Ordering ordering = {};
+  /// The bytes that a store will write.
+  const void *stored = nullptr;
+  Route route = Route::Thread;
+  /// False for `red`, whose read acquires nothing.
+  bool returnsValue = true;
+};
+
 /// Finds naturally aligned bytes for an ordinary load, store or atomic by the current instruction.
-Place access(Warp &warp, unsigned lane, const Address &address, uint32_t size, Access kind);
+Place access(Warp &warp, unsigned lane, const Address &address, uint32_t size, Access kind,
+             const Manner &manner = {});
 
 /// Finds global memory for asynchronous work, at the time when it is touched.
 uint8_t *accessGlobalAsync(const Actor &actor, uint64_t address, uint64_t size, Access kind);
@@ -70,7 +79,6 @@ public:
 private:
   Block *block;
   std::vector<uint32_t> chunks;
-  Access kind;
   std::optional<std::list<Actor>::iterator> entry;
 };
 

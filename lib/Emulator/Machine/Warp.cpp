@@ -4,7 +4,7 @@
 
 #include "Machine/Cluster.h"
 #include "Machine/Memory.h"
-#include "Machine/Sanitizer.h"
+#include "Sanitizer/Warpgroups.h"
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -19,6 +19,11 @@ std::string Actor::describe() const {
 void Actor::fault(const llvm::Twine &message) const {
   if (!warp->launch.failed())
     warp->launch.fail(message + "\n  by " + describe());
+}
+
+void Actor::suspect(llvm::function_ref<std::string()> getMessage) const {
+  if (warp->launch.suspicion.empty())
+    warp->launch.suspicion = getMessage() + "\n  by " + describe();
 }
 
 Warp::Warp(Block &block, unsigned index)
@@ -36,6 +41,10 @@ Warp::Warp(Block &block, unsigned index)
     for (unsigned lane = 0; lane < warpSize; ++lane)
       (*this)[slot][lane] = special(*this, lane);
   paths.push_back({.lanes = live});
+  if (launch.options.sanitize)
+    timeline = std::make_unique<Timeline>(cluster.firstRow +
+                                              block.rank * launch.countWarpsPerBlock() + index,
+                                          launch.countWarpsPerCluster());
 }
 
 LaneMask Warp::test(Predicate predicate) {
@@ -106,8 +115,10 @@ void Warp::step(Path &path) {
   }
   if (instruction.together != Instruction::Together::Any && !gather(path, mask))
     return;
-  if (launch.options.sanitize && wgmma.isBusy())
-    checkRegisters(actor());
+  if (timeline && wgmma.isBusy())
+    checkRegistersInFlight(actor());
+  if (timeline && wgmma.fences)
+    noteRegisterTouches(actor());
 
   if (instruction.kind == Instruction::Kind::Branch)
     return branch(path, mask);
@@ -203,7 +214,7 @@ void Warp::exit(Path &path, LaneMask mask) {
   // Nobody waits for a lane that has exited.
   wake(Path::Joining);
   wake(Path::Gathering);
-  block.noteExit(actor());
+  block.noteExit(actor(), mask);
 }
 
 bool Warp::wake(Path::State state) {

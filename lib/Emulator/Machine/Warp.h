@@ -5,6 +5,7 @@
 
 #include "Machine/Async.h"
 #include "PTX/Decoder.h"
+#include "Sanitizer/Timeline.h"
 
 #include <bit>
 
@@ -13,6 +14,8 @@ namespace raddle::emulator {
 struct Block;
 class Cluster;
 struct Launch;
+
+constexpr unsigned warpsPerGroup = 4;
 
 /// Iterates over the numbers of the lanes in a mask.
 struct Lanes {
@@ -33,6 +36,8 @@ struct Actor {
   std::string describe() const;
   /// Stops the launch with a report. Only the first fault is kept.
   void fault(const llvm::Twine &message) const;
+  /// As `fault`, but runs on in case a race explains it: see `Launch::suspicion`.
+  void suspect(llvm::function_ref<std::string()> getMessage) const;
 };
 
 /// What suspended lanes wait for.
@@ -96,8 +101,8 @@ public:
   WgmmaProgress wgmma;
   /// Registers a thread, as `setmaxnreg` counts them.
   uint32_t registerBudget;
-  /// The cluster's clock at the last `fence.proxy.async`.
-  uint64_t proxyFenceTime = 0;
+  /// Null unless the sanitizer is on.
+  std::unique_ptr<Timeline> timeline;
 
 private:
   /// Lanes that are at the same instruction.

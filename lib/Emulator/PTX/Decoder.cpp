@@ -107,11 +107,6 @@ std::optional<Rounding> Decoder::takeRounding() {
   return std::nullopt;
 }
 
-bool Decoder::takeOrdering() {
-  takeAny({"cta", "cluster", "gpu", "sys"});
-  return takeAny({"volatile", "relaxed", "acquire", "release", "acq_rel", "sc"}).has_value();
-}
-
 const Operand &Decoder::next() {
   static const Operand missing;
   if (!operands.empty())

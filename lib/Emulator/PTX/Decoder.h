@@ -48,9 +48,6 @@ public:
   Type peekType() const;
   std::optional<Space> takeSpace();
   std::optional<Rounding> takeRounding();
-  /// Drops memory ordering and scope: the emulator's memory is sequentially consistent.
-  /// True if there were any.
-  bool takeOrdering();
 
   bool hasOperand() const { return !operands.empty(); }
   size_t countOperands() const { return operands.size(); }

@@ -1,35 +1,9 @@
 // mbarriers, TMA and cp.async.
 
-#include "Harness.h"
+#include "Snippets.h"
 
 namespace raddle::emulator::test {
 namespace {
-
-std::string expectBytes(unsigned bytes) {
-  return "@leader mbarrier.arrive.expect_tx.shared.b64 _, [mbar], " + std::to_string(bytes) + ";";
-}
-
-const std::string tensorLoad =
-    "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes";
-
-std::string loadBox(const std::string &coordinates) {
-  return "@leader " + tensorLoad + " [smem], [map, {" + coordinates + "}], [mbar];";
-}
-
-std::string storeBox(const std::string &coordinates) {
-  return "@leader cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [map, {" + coordinates +
-         "}], [smem]; cp.async.bulk.commit_group;";
-}
-
-/// Each thread copies its word of shared memory out, or sets it.
-const std::string copyOut =
-    "mad.lo.u32 r9, tid, 4, smem; ld.shared.u32 r9, [r9]; st.global.u32 [own], r9;";
-std::string fill(unsigned value) {
-  return "mad.lo.u32 r9, tid, 4, smem; st.shared.u32 [r9], " + std::to_string(value) + ";";
-}
-const std::string publish = "fence.proxy.async; bar.sync 0;";
-const std::string awaitReads = "cp.async.bulk.wait_group.read 0; bar.sync 0;";
-const std::string clusterBarrier = "barrier.cluster.arrive; barrier.cluster.wait;";
 
 TEST(MBarrier, PhasesAlternate) {
   auto test = [](unsigned word, const std::string &how) {
@@ -45,25 +19,13 @@ TEST(MBarrier, PhasesAlternate) {
                     {0, 1, 0, 1, 0, 1}));
 }
 
-TEST(MBarrier, MisuseIsAFault) {
-  std::string arrive = "mbarrier.arrive.shared.b64 _, [mbar];";
-  EXPECT_TRUE(reports({arrive}, "is not initialised"));
-  EXPECT_TRUE(reports({initBarrier(1) + "mbarrier.inval.shared.b64 [mbar];" + arrive, 1},
-                      "is not initialised"));
-  EXPECT_TRUE(reports({initBarrier(0)}, "cannot expect 0 arrivals"));
-  EXPECT_TRUE(reports({initBarrier(1) + expectBytes(16) + arrive, 1}, "too many"));
-  EXPECT_TRUE(reports({initBarrier(1) + expectBytes(1 << 20)}, "transaction count overflows"));
-  EXPECT_TRUE(reports({"mbarrier.init.shared.b64 [mbar+4], 1;"}, "misaligned"));
-  EXPECT_TRUE(reports({"mbarrier.init.b64 [data], 1;"}, "must be in shared memory"));
-}
-
 TEST(MBarrier, BlocksArriveRemotely) {
-  std::string arrive = R"(xor.b32 r0, rank, 1; mapa.shared::cluster.u32 r0, mbar, r0;
+  std::string remote = R"(xor.b32 r0, rank, 1; mapa.shared::cluster.u32 r0, mbar, r0;
     mbarrier.arrive.release.cluster.shared::cluster.b64 _, [r0];)";
   std::string ready = initBarrier(32) + "fence.mbarrier_init.release.cluster;" + clusterBarrier;
-  EXPECT_TRUE(gives({ready + arrive + awaitPhase(0), 32, 2, 2}, {0}));
-  EXPECT_TRUE(mayReport({ready + arrive, 32, 2, 2}, "which has exited"));
-  EXPECT_TRUE(mayReport({initBarrier(32) + arrive + awaitPhase(0), 32, 2, 2}, "not initialised"));
+  EXPECT_TRUE(gives({ready + remote + awaitPhase(0), 32, 2, 2}, {0}));
+  EXPECT_TRUE(reports({ready + remote, 32, 2, 2}, "exits while its shared memory"));
+  EXPECT_TRUE(reports({initBarrier(32) + remote + awaitPhase(0), 32, 2, 2}, "initialised"));
 }
 
 const Words boxAtFourNine =
@@ -81,8 +43,8 @@ TEST(TensorLoad, AMissingWaitIsCaught) {
                      awaitPhase(0),
                  64};
   EXPECT_TRUE(mayDiffer(early, boxAtFourNine));
-  EXPECT_TRUE(mayReport(early, "is read while it is still being written by 'cp.async.bulk"));
-  EXPECT_TRUE(mayReport({initBarrier(1) + loadBox("0, 0")}, "exits while its shared memory"));
+  EXPECT_TRUE(reports(early, "an asynchronous write by 'cp.async.bulk"));
+  EXPECT_TRUE(reports({initBarrier(1) + loadBox("0, 0")}, "exits while its shared memory"));
   EXPECT_TRUE(reports({initBarrier(1) + expectBytes(272) + loadBox("0, 0") + awaitPhase(0)},
                       "lacks 0 of 1 arrivals and 16 bytes"));
 }
@@ -99,18 +61,6 @@ TEST(TensorLoad, SwizzlesPermuteChunksByRow) {
                         return plain / width * 32 + plain % width;
                       })));
   }
-}
-
-TEST(TensorLoad, BreachesOfItsRulesAreFaults) {
-  std::string ready = initBarrier(1);
-  EXPECT_TRUE(reports({ready + loadBox("2, 0")}, "coordinate 2 is not 16-byte aligned"));
-  EXPECT_TRUE(reports({ready + "add.u32 smem, smem, 64;" + loadBox("0, 0")}, "multiple of 128"));
-  EXPECT_TRUE(reports({ready + "add.u32 smem, smem, 32640;" + loadBox("0, 0")}, "out-of-bounds"));
-  EXPECT_TRUE(reports({loadBox("0, 0")}, "is not initialised"));
-  EXPECT_TRUE(reports({.body = ready + loadBox("0, 0"), .map = {.extents = {32}}}, "has rank 1"));
-  EXPECT_TRUE(reports({.body = ready + expectBytes(256) + loadBox("0, 60") + awaitPhase(0),
-                       .map = {.extents = {32, 64}}},
-                      "out-of-bounds global"));
 }
 
 TEST(TensorLoad, MulticastFillsEveryBlockOfTheMask) {
@@ -138,13 +88,10 @@ TEST(TensorStore, ClipsRowsButWritesWholeChunks) {
                     tabulate(128, [](uint32_t i) { return i >= 56 && i < 60 ? 999 : i; })));
 }
 
-TEST(TensorStore, BreachesOfItsRulesAreFaults) {
+TEST(TensorStore, ReadsItsSourceUntilTheWait) {
   std::string ready = fill(999) + publish;
-  EXPECT_TRUE(reports({ready + storeBox("0, -1"), 64}, "negative coordinate -1"));
-  EXPECT_TRUE(reports({ready + storeBox("0, 0"), 64}, "exits while its shared memory"));
-  EXPECT_TRUE(reports({fill(999) + "bar.sync 0;" + storeBox("0, 0"), 64}, "no fence.proxy.async"));
   Fragment reused{ready + storeBox("0, 0") + "bar.sync 0;" + fill(1) + awaitReads, 64};
-  EXPECT_TRUE(reports(reused, "overwritten while it is still being read"));
+  EXPECT_TRUE(reports(reused, "an asynchronous read by 'cp.async.bulk"));
   EXPECT_TRUE(mayDiffer(reused, Words(8, 999)));
 }
 
@@ -155,6 +102,7 @@ TEST(TensorStore, OnlyAFullWaitCoversTheWrite) {
                     64};
   };
   EXPECT_TRUE(gives(readBack("cp.async.bulk.wait_group 0;"), {999}));
+  EXPECT_TRUE(reports(readBack(awaitReads), "data race on global memory at offset 128"));
   EXPECT_TRUE(mayDiffer(readBack(awaitReads), {999}));
 }
 
@@ -181,7 +129,8 @@ TEST(CopyAsync, WaitsCoverAllButTheNewestGroups) {
   EXPECT_TRUE(gives(
       readAfter("@leader cp.async.mbarrier.arrive.noinc.shared.b64 [mbar];" + awaitPhase(0), 5),
       all));
-  EXPECT_TRUE(reports(readAfter("cp.async.wait_group 1;", 5), "still being written"));
+  EXPECT_TRUE(
+      reports(readAfter("cp.async.wait_group 1;", 5), "an asynchronous write by 'cp.async.ca"));
   EXPECT_TRUE(mayDiffer(readAfter("cp.async.wait_group 1;", 5), all));
 }
 

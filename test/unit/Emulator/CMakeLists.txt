@@ -1,4 +1,5 @@
 raddle_add_unit_test(RaddleEmulatorTests
-  SOURCES AsyncTest.cpp DriverTest.cpp Harness.cpp MemoryTest.cpp ReaderTest.cpp ScalarTest.cpp
+  SOURCES AsyncTest.cpp DriverTest.cpp Harness.cpp MemoryTest.cpp RacesTest.cpp ReaderTest.cpp
+          RulesTest.cpp ScalarTest.cpp
           ThreadsTest.cpp WgmmaTest.cpp
   LINK RaddleEmulator)

@@ -93,13 +93,6 @@ AssertionResult reports(const Fragment &fragment, const std::string &part) {
   return AssertionSuccess();
 }
 
-AssertionResult mayReport(const Fragment &fragment, const std::string &part) {
-  for (uint64_t seed = 0; seed < seeds; ++seed)
-    if (contains(run(fragment, seed).report, part))
-      return AssertionSuccess();
-  return contains(run(fragment).report, part);
-}
-
 AssertionResult mayDiffer(Fragment fragment, const Words &expected) {
   fragment.sanitize = false;
   for (uint64_t seed = 0; seed < seeds; ++seed) {

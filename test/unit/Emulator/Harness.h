@@ -87,8 +87,6 @@ testing::AssertionResult contains(const std::string &text, const std::string &pa
 testing::AssertionResult gives(const Fragment &fragment, const Words &expected);
 /// Under each of several seeds, the fragment fails with `part` in its report.
 testing::AssertionResult reports(const Fragment &fragment, const std::string &part);
-/// Under some seed, it does.
-testing::AssertionResult mayReport(const Fragment &fragment, const std::string &part);
 /// Without the sanitizer, some seed runs to the end and leaves something other than `expected`.
 testing::AssertionResult mayDiffer(Fragment fragment, const Words &expected);
 

@@ -28,8 +28,9 @@ TEST(Memory, BadAddressesAreFaults) {
 }
 
 TEST(Memory, SharedMemoryStartsUninitialised) {
-  Fragment fragment{"st.shared.u16 [smem], 1; ld.shared.u32 r0, [smem]; st.global.u32 [data], r0;"};
-  EXPECT_TRUE(reports(fragment, "uninitialised shared memory at offset 0"));
+  Fragment fragment{"st.shared.u16 [smem], 1; ld.shared.u32 r0, [smem]; st.global.u32 [data], r0;",
+                    1};
+  EXPECT_TRUE(reports(fragment, "uninitialised shared memory at offset 2"));
   fragment.sanitize = false;
   EXPECT_TRUE(gives(fragment, {0x7fff0001}));
 }

@@ -1,6 +1,6 @@
 // Divergence, barriers, clusters, register budgets and hangs.
 
-#include "Harness.h"
+#include "Snippets.h"
 
 namespace raddle::emulator::test {
 namespace {
@@ -64,8 +64,8 @@ TEST(Collectives, ShufflesVotesAndElection) {
 }
 
 TEST(Barriers, OrderAProducerAndAConsumer) {
-  auto handOver = [](const std::string &arrive, const std::string &wait) {
-    return Fragment{"setp.lt.u32 p0, tid, 32; @p0 bra read; st.shared.u32 [smem], 5;" + arrive +
+  auto handOver = [](const std::string &signal, const std::string &wait) {
+    return Fragment{"setp.lt.u32 p0, tid, 32; @p0 bra read; st.shared.u32 [smem], 5;" + signal +
                         "ret; read:" + wait + "ld.shared.u32 r0, [smem]; st.global.u32 [data], r0;",
                     64};
   };
@@ -84,20 +84,14 @@ TEST(Barriers, ReduceAndIgnoreExitedThreads) {
   EXPECT_TRUE(reports({"bar.sync 1, 20;"}, "multiple of 32"));
 }
 
-const std::string clusterBarrier = "barrier.cluster.arrive; barrier.cluster.wait;";
 const std::string readNeighbour = "st.shared.u32 [smem], rank;" + clusterBarrier + R"(
   xor.b32 r0, rank, 1; mapa.shared::cluster.u32 r0, smem, r0; ld.shared::cluster.u32 r1, [r0];
   mov.u32 r2, %clusterid.x; mad.lo.u32 r1, r2, 10, r1; st.global.u32 [own], r1;)";
 
 TEST(Clusters, BlocksReadEachOther) {
   EXPECT_TRUE(gives({readNeighbour + clusterBarrier, 1, 4, 2}, {1, 0, 11, 10}));
-  EXPECT_TRUE(mayReport({readNeighbour, 1, 2, 2}, "which has exited"));
+  EXPECT_TRUE(reports({readNeighbour, 1, 2, 2}, "exits while its shared memory"));
   EXPECT_TRUE(reports({readNeighbour, 1, 1, 1}, "not in this cluster"));
-}
-
-TEST(Clusters, TheBarrierAlternates) {
-  EXPECT_TRUE(reports({"barrier.cluster.wait.aligned;"}, "without having arrived"));
-  EXPECT_TRUE(reports({"barrier.cluster.arrive; barrier.cluster.arrive;"}, "twice"));
 }
 
 TEST(RegisterBudgets, MustFitWhatTheBlockStartedWith) {

@@ -1,0 +1,85 @@
+// Records accesses, and passes knowledge through the locations of atomics.
+
+#include "Sanitizer/Accesses.h"
+
+#include "Machine/Cluster.h"
+
+#include <cstring>
+
+namespace raddle::emulator {
+
+/// The lanes of one instruction share an event.
+static const EventRef &getEvent(Warp &warp, Access kind, const Manner &manner) {
+  Cluster &cluster = warp.cluster;
+  EventRef &event = cluster.recentEvent;
+  if (std::exchange(cluster.recentEventClock, cluster.clock) != cluster.clock ||
+      event->kind != kind || event->route != manner.route)
+    event =
+        llvm::makeIntrusiveRefCnt<Event>(warp.actor(), kind, manner.route, manner.ordering.scope);
+  return event;
+}
+
+static void communicate(Timeline &timeline, unsigned lane, const Event &event, Shadow &shadow,
+                        uint64_t address, const Manner &manner) {
+  for (Scope scope : {Scope::Block, Scope::Cluster, Scope::Device}) {
+    auto found = shadow.releases.find({address, event.getDomain(scope)});
+    if (event.kind != Access::Write && manner.returnsValue && found != shadow.releases.end())
+      timeline.observe(1U << lane, found->second, manner.ordering);
+  }
+  if (!event.writes())
+    return;
+  for (Scope scope : {Scope::Block, Scope::Cluster, Scope::Device})
+    if (const Knowledge &fenced = timeline.getFenced(lane, scope); !fenced.ordered.isEmpty())
+      shadow.releases[{address, event.getDomain(std::min(scope, event.scope))}].join(fenced);
+  if (manner.ordering.releases)
+    shadow.releases[{address, event.getDomain(event.scope)}].join(timeline.release(1U << lane));
+}
+
+static bool isKnownToRun(const Block &block, const Knowledge &known) {
+  return llvm::any_of(block.warps, [&](const Warp &warp) {
+    return known.reached.knows(warp.timeline->getRow(), 1);
+  });
+}
+
+void noteAccess(Warp &warp, unsigned lane, const Place &place, uint32_t size, Access kind,
+                const Manner &manner) {
+  if (!place.block && place.space != Space::Global)
+    return;
+  Shadow &shadow = place.block ? place.block->shadow : *warp.launch.shadow;
+  uint64_t address = place.block ? place.offset : reinterpret_cast<uintptr_t>(place.data);
+  Probe probe{warp.actor(), getEvent(warp, kind, manner), 1U << lane, warp.timeline->getKnown(lane),
+              manner.stored && !std::memcmp(place.data, manner.stored, size)};
+  shadow.touch(probe, address, size);
+  if (place.block && place.block != &warp.block && !isKnownToRun(*place.block, probe.known))
+    warp.fault("access to the shared memory of block " + place.block->position.str() +
+               ", which may not have started; it needs a barrier.cluster first");
+  if (manner.ordering.isStrong())
+    communicate(*warp.timeline, lane, *probe.event, shadow, address, manner);
+}
+
+Probe startAsync(Warp &warp, unsigned lane, Access kind, Route route, Row row, Time time) {
+  auto event = llvm::makeIntrusiveRefCnt<Event>(warp.actor(), kind, route);
+  event->row = row;
+  event->time = time;
+  return {warp.actor(), std::move(event), 1U << lane, warp.timeline->getKnown(lane)};
+}
+
+void noteCopiesAwaited(Warp &warp, LaneMask lanes, const CommitGroups &groups) {
+  auto learn = [&](Timeline::Track track) {
+    Row row = warp.timeline->getRow(track);
+    for (unsigned lane : Lanes{lanes}) {
+      Time count = groups.countFinished(lane, track == Timeline::BulkReads);
+      if (!warp.timeline->getKnown(lane).ordered.findBehind(row, 1U << lane, count))
+        continue;
+      Knowledge news;
+      news.learn(row, 1U << lane, count);
+      warp.timeline->acquire(1U << lane, news);
+    }
+  };
+  if (&groups == &warp.copies)
+    return learn(Timeline::Copies);
+  learn(Timeline::BulkReads);
+  learn(Timeline::BulkWrites);
+}
+
+} // namespace raddle::emulator
