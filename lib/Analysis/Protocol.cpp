@@ -72,6 +72,9 @@ bool protocol::hasSeparateGroups(Operation *op) {
 /// Rejects the ops whose place in time the proof could not tell.
 static LogicalResult checkStructure(ParallelOp parallel) {
   WalkResult result = parallel.walk([&](Operation *op) -> WalkResult {
+    // These wait outside the protocol, or make the groups of a role differ.
+    if (isa<tilegpu::AwaitOp, tilegpu::ArriveOp, tilegpu::ExpectOp, tilegpu::GroupIndexOp>(op))
+      return op->emitOpError("belongs to the level below rings, of which nothing can be proved");
     auto sync = dyn_cast<tilegpu::SyncOp>(op);
     if (sync && sync.getScope() != tilegpu::Scope::Role)
       return op->emitOpError("waits for other roles, which only rings and turns may do");

@@ -106,11 +106,10 @@ FailureOr<Validator::Memory> Validator::interpret(StringRef pass, ModuleOp modul
   return memory;
 }
 
-/// How far `pass` may move an element, as a share of the largest in its array. It goes by the
-/// coarsest type that the kernel rounds to, since one last bit there can reach any result.
-static double getTolerance(StringRef pass, func::FuncOp kernel) {
-  if (pass != "tile-simplify" && pass != "tilegpu-split")
-    return 0;
+/// How far a pass that changes rounding may move an element, as a share of the largest in its
+/// array. It goes by the coarsest type that the source rounds to, since one last bit there can
+/// reach any result.
+static double getTolerance(func::FuncOp kernel) {
   double tolerance = 0x1p-40;
   kernel.walk([&](Operation *op) {
     if (!op->hasTrait<OpTrait::Elementwise>() && !isa<tile::DotOp, tile::ReduceOp>(op))
@@ -190,16 +189,19 @@ LogicalResult Validator::operator()(StringRef pass, ModuleOp module) {
   if (failed(results))
     return failure();
   Memory earlier = std::exchange(latest, std::move(*results));
-  if (pass.empty())
-    return success();
-
   func::FuncOp kernel = getKernel(module);
+  if (pass.empty()) {
+    tolerance = getTolerance(kernel);
+    return success();
+  }
+
+  bool mayRound = pass == "tile-simplify" || pass == "tilegpu-split";
   for (auto [parameter, argument, before, after] :
        llvm::zip(kernel.getArguments(), *arguments, earlier, latest)) {
     Type type = getElementTypeOrSelf(parameter);
     if (before != after &&
         failed(compare(pass, parameter, std::get<Array>(argument), {type, before}, {type, after},
-                       getTolerance(pass, kernel))))
+                       mayRound ? tolerance : 0)))
       return failure();
   }
   return success();

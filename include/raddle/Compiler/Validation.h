@@ -28,6 +28,8 @@ private:
   std::optional<std::vector<interpreter::Argument>> arguments;
   interpreter::Options options;
   Memory madeUp, latest;
+  /// Taken from the source, so that no pass can widen its own.
+  double tolerance = 0;
 };
 
 } // namespace raddle

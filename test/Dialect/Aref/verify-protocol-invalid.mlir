@@ -542,3 +542,24 @@ func.func @sync_in_a_turn() {
   }
   return
 }
+
+// -----
+
+func.func @trips_differ_by_group() {
+  aref.parallel [#aref.role<groups = 2>] {
+    // expected-error @below {{belongs to the level below rings}}
+    %n = tilegpu.group_index
+  }
+  return
+}
+
+// -----
+
+func.func @barrier_of_its_own(%zero: i32) {
+  %barrier = tilegpu.alloc 8 align 8
+  aref.parallel [#aref.role<groups = 1>] {
+    // expected-error @below {{belongs to the level below rings}}
+    tilegpu.await %barrier[%zero] parity %zero
+  }
+  return
+}
