@@ -25,7 +25,7 @@ class Cost:
 
 def measure(command: list[str | Path]) -> Cost:
     """CPU time and peak resident memory of the whole process."""
-    _, status, usage = os.wait4(os.posix_spawn(command[0], command, os.environ), 0)
+    _, status, usage = os.wait4(os.posix_spawn(command[0], tuple(command), os.environ), 0)
     if status:
         raise subprocess.CalledProcessError(os.waitstatus_to_exitcode(status), command)
     return Cost(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
