@@ -8,14 +8,18 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 from harness import EXAMPLES, run_tool, small_integers
+from kernels import UNALIGNED, Gemm
 
 FAULT = 3
 # One cluster computes two tiles a block, and each tile goes once round the ring and further.
-M, N, K, SMS = 256, 512, 320, 2
+SHAPE, SMS = (256, 512, 320), 2
+# Every other row of a and b is 16-byte aligned, so cp.async and stores both fill tiles.
+HALF_ALIGNED_SHAPE = (128, 260, 132)
+SEEDS = [1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (2, 3, 4))]
 
 SYNCHRONIZATION = re.compile(
     r"^[ \t]*(?:@!?%?\w+\s+)?((?:mbarrier|fence|bar|barrier|setmaxnreg|wgmma\.(?!mma)\w+"
-    r"|cp\.async\.bulk\.(?:commit|wait)_group)\b[\w.:]*)[^;]*;",
+    r"|cp\.async\.(?:bulk\.)?(?:commit|wait)_group)\b[\w.:]*)[^;]*;",
     re.MULTILINE,
 )
 
@@ -76,8 +80,12 @@ def mutants_of(ptx):
 
 
 def excuse(mutant):
-    """Why the PTX ISA lets a mutant live, or None. docs/sanitizer.md has the same list."""
+    """Why a mutant may live, or None. docs/sanitizer.md has the same list."""
     opcode, before = mutant.opcode, mutant.before
+    if opcode in ("cp.async.commit_group", "cp.async.wait_group"):
+        following = next((o for o in mutant.after if not o.startswith("cp.async")), "")
+        if not following.startswith("fence.proxy"):
+            return "the commit and wait for the second operand cover the first"
     if mutant.change != "deleted":
         return None
     if opcode.startswith("fence.mbarrier_init") and opcode in mutant.after:
@@ -87,7 +95,7 @@ def excuse(mutant):
     if opcode == "wgmma.fence.sync.aligned" and opcode in before:
         return "wgmmas of one shape may chain through their accumulator without a fence"
     if opcode == "bar.warp.sync" and not before[0].startswith("fence.proxy"):
-        return "it rejoins the elected lane, for which the next stmatrix or barrier waits anyway"
+        return "in practice, though not by the ISA, stmatrix comes after all that its lanes did"
     return None
 
 
@@ -103,24 +111,19 @@ def with_ptx(bundle, old, new):
     return magic_and_version + struct.pack("<I", zlib.crc32(payload)) + sized(payload)
 
 
-@pytest.mark.parametrize("seed", [1, *(pytest.param(s, marks=pytest.mark.slow) for s in (2, 3, 4))])
-def test_mutants_are_reported(load, tmp_path, seed):
-    kernel = load(EXAMPLES / "matmul.mlir")
+def check_mutants(kernel, mutants, shape, seed, folder):
     bundle, ptx = kernel.bundle.read_bytes(), kernel.ptx.read_text()
-    np.save(tmp_path / "a.npy", small_integers((M, K), 1))
-    np.save(tmp_path / "b.npy", small_integers((K, N), 2))
+    m, n, k = shape
+    np.save(folder / "a.npy", small_integers((m, k), 1))
+    np.save(folder / "b.npy", small_integers((k, n), 2))
 
     def run(text):
-        (tmp_path / "mutant.rdl").write_bytes(with_ptx(bundle, ptx, text))
+        (folder / "mutant.rdl").write_bytes(with_ptx(bundle, ptx, text))
         command = f"mutant.rdl --device emulator --sanitize --sms {SMS} --seed {seed}"
-        command += f" --arg a.npy --arg b.npy --arg {M}x{N}xbf16"
-        return run_tool("raddle-run", *command.split(), cwd=tmp_path)
+        command += f" --arg a.npy --arg b.npy --arg {m}x{n}xbf16"
+        return run_tool("raddle-run", *command.split(), cwd=folder)
 
     assert run(ptx).returncode == 0
-    mutants = list(mutants_of(ptx))
-    families = {mutant.opcode.split(".")[0] for mutant in mutants}
-    assert families >= {"mbarrier", "fence", "bar", "barrier", "wgmma", "cp", "setmaxnreg"}
-
     wrong = []
     for mutant in mutants:
         result, reason = run(mutant.ptx), excuse(mutant)
@@ -129,3 +132,30 @@ def test_mutants_are_reported(load, tmp_path, seed):
         if result.returncode != (0 if reason else FAULT):
             wrong.append(f"{mutant}: status {result.returncode} {result.stderr}")
     assert not wrong, "\n".join(wrong)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_mutants_are_reported(load, tmp_path, seed):
+    kernel = load(EXAMPLES / "matmul.mlir")
+    mutants = list(mutants_of(kernel.ptx.read_text()))
+    families = {mutant.opcode.split(".")[0] for mutant in mutants}
+    assert families >= {"mbarrier", "fence", "bar", "barrier", "wgmma", "cp", "setmaxnreg"}
+    check_mutants(kernel, mutants, SHAPE, seed, tmp_path)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_mutants_of_copies_by_threads_are_reported(load, tmp_path, seed):
+    kernel = load(Gemm(a=UNALIGNED, b=UNALIGNED, c=UNALIGNED).source)
+
+    def publishes_copies(mutant):
+        """A commit, a wait, or the fence, warp barrier and arrival that follow one."""
+        recent = [mutant.opcode, *mutant.before]
+        handover = ["mbarrier.arrive", "bar.warp.sync", "fence.proxy", "cp.async.wait_group"]
+        return mutant.opcode == "cp.async.commit_group" or any(
+            all(map(str.startswith, recent, handover[start:])) for start in range(len(handover))
+        )
+
+    mutants = list(filter(publishes_copies, mutants_of(kernel.ptx.read_text())))
+    families = {mutant.opcode.split(".")[0] for mutant in mutants}
+    assert families == {"cp", "fence", "bar", "mbarrier"}
+    check_mutants(kernel, mutants, HALF_ALIGNED_SHAPE, seed, tmp_path)

@@ -158,6 +158,8 @@ static EventRef touchShared(Warp &warp, unsigned lane, const AsyncUse &use, Acce
 static EventRef touchGlobal(Warp &warp, unsigned lane, const Transfer &transfer, Access kind,
                             Row row, Time time) {
   Probe probe = startAsync(warp, lane, kind, Route::AsyncProxy, row, time);
+  if (!transfer.offsets.empty())
+    probe.event->source = {transfer.offsets.front(), transfer.sources.front().address};
   for (auto [address, valid] : transfer.sources)
     warp.launch.shadow->touch(probe, address, valid);
   return probe.event;
@@ -232,7 +234,7 @@ static void load(Warp &warp, unsigned lane, const Operands &operands, Transfer p
 static void store(Warp &warp, unsigned lane, Transfer transfer) {
   Actor actor = warp.actor();
   Block &block = warp.block;
-  auto use = std::make_shared<AsyncUse>(actor, block, std::move(transfer.offsets), Access::Read);
+  auto use = std::make_shared<AsyncUse>(actor, block, transfer.offsets, Access::Read);
   if (warp.timeline) {
     Row reads = warp.timeline->getRow(Timeline::BulkReads),
         writes = warp.timeline->getRow(Timeline::BulkWrites);

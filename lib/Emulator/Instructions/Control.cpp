@@ -48,14 +48,18 @@ static void decodeClusterBarrier(Decoder &d) {
     auto isOver = [=, &warp] {
       if (warp.atClusterBarrier & mask)
         return false;
-      if (warp.timeline)
+      if (warp.timeline) {
         warp.timeline->observe(mask, warp.cluster.published, ordering);
+        warp.timeline->observe(mask, warp.block.published, ordering);
+      }
       return true;
     };
     if (waits)
       return warp.suspend({isOver, [] { return "all threads of the cluster"; }});
-    if (warp.timeline)
-      warp.cluster.gathered.join(warp.timeline->arrive(mask, ordering));
+    if (warp.timeline) {
+      warp.cluster.gathered.join(warp.timeline->arrive(mask, ordering, Scope::Cluster));
+      warp.block.gathered.join(warp.timeline->getFenced(mask, Scope::Block));
+    }
     warp.atClusterBarrier |= mask;
     warp.cluster.settleBarrier();
   });
@@ -149,13 +153,15 @@ static void decodeFence(Decoder &d) {
   if (d.has("mbarrier_init") && !(d.has("release") && d.has("cluster")))
     return d.fail("must be .release.cluster");
   Ordering ordering = takeOrdering(d, {Scope::Device, /*acquires=*/true, /*releases=*/true});
-  d.takeAny({"sync_restrict::shared::cta", "sync_restrict::shared::cluster"});
+  bool isSharedOnly =
+      d.takeAny({"sync_restrict::shared::cta", "sync_restrict::shared::cluster"}).has_value();
   if (d.take("mbarrier_init"))
     return defineFence(d,
                        [](Timeline &timeline, LaneMask mask) { timeline.fenceBarrierInit(mask); });
   if (!d.take("proxy"))
-    return defineFence(d,
-                       [=](Timeline &timeline, LaneMask mask) { timeline.fence(mask, ordering); });
+    return defineFence(d, [=](Timeline &timeline, LaneMask mask) {
+      timeline.fence(mask, ordering, isSharedOnly);
+    });
   enum { Async, AsyncRestricted, TensorMap };
   unsigned proxy = d.require({"async", "async::generic", "tensormap::generic", "alias"});
   if (proxy == TensorMap && d.hasOperand()) {

@@ -26,7 +26,9 @@ static void startCopy(Warp &warp, unsigned lane, Place to, uint64_t from, uint32
                         warp.copies.started);
     };
     warp.launch.shadow->touch(start(Access::Read), from, valid);
-    to.block->shadow.touch(start(Access::Write), to.offset, size);
+    Probe write = start(Access::Write);
+    write.event->source = {valid ? from : 0, valid};
+    to.block->shadow.touch(write, to.offset, size);
   }
   if (landsNow)
     land();

@@ -208,17 +208,16 @@ static void decodeMatrixTransfer(Decoder &d, bool loads) {
   d.define([=](Warp &warp, LaneMask mask) {
     if (!warp.requireAllLanes(mask))
       return;
-    // The instruction belongs to the warp, so it comes after all that any lane did.
-    if (warp.timeline)
-      warp.timeline->synchronize(mask);
+    // The instruction belongs to the warp, so its own accesses come after all that any lane did.
+    Knowledge known = warp.timeline ? warp.timeline->release(mask) : Knowledge();
     std::array<std::array<uint8_t, chunkBytes>, warpSize> rows;
     auto moveRows = [&] {
       for (unsigned lane = 0; lane < 8 * count; ++lane) {
         uint8_t *row = rows[lane].data();
-        Place place = loads
-                          ? access(warp, lane, address, chunkBytes, Access::Read,
-                                   {.route = Route::MatrixLoad})
-                          : access(warp, lane, address, chunkBytes, Access::Write, {.stored = row});
+        Place place = loads ? access(warp, lane, address, chunkBytes, Access::Read,
+                                     {.route = Route::MatrixLoad, .known = &known})
+                            : access(warp, lane, address, chunkBytes, Access::Write,
+                                     {.stored = row, .known = &known});
         if (place.block != &warp.block)
           return warp.fault("the address of a matrix row must be in this block's shared memory");
         std::memcpy(loads ? row : place.data, loads ? place.data : row, chunkBytes);

@@ -32,9 +32,9 @@ void Block::settle(NamedBarrier &barrier) {
     deliver(barrier);
   barrier.onRelease.clear();
   barrier.arrivedThreads = barrier.votes = barrier.trueVotes = 0;
-  // Where the whole block meets, an exit stands in for an arrival.
+  // Where the whole block meets, an exit stands in for an arrival, but releases nothing.
   if (!barrier.expectedThreads)
-    barrier.gathered.join(departed);
+    barrier.gathered.reached.join(departed.reached);
   for (Warp &warp : warps) {
     LaneMask released = barrier.held[warp.index] & ~barrier.uncounted[warp.index];
     barrier.held[warp.index] &= ~released;

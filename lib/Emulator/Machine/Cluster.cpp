@@ -29,8 +29,10 @@ void Cluster::settleBarrier() {
     return;
   for (Warp *warp : warps)
     warp->atClusterBarrier = 0;
-  for (const Block &block : blocks)
-    gathered.join(block.departed);
+  for (Block &block : blocks) {
+    gathered.reached.join(block.departed.reached);
+    block.published = block.gathered;
+  }
   published = gathered;
 }
 

@@ -57,6 +57,8 @@ struct Block {
   std::array<GroupHistory, maxWarps / warpsPerGroup> groups;
   /// What the threads that have exited knew.
   Knowledge departed;
+  /// What fences of block scope pass through the cluster barrier: so far, and at its last phase.
+  Knowledge gathered, published;
 };
 
 class Cluster {

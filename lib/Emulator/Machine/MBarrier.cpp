@@ -66,7 +66,11 @@ void MBarrier::noteUse(LaneMask lanes) const {
 void MBarrier::noteContribution(unsigned lane, Ordering ordering) const {
   noteUse(1U << lane);
   if (Phases *phases = getPhases())
-    phases->contribute(actor, actor.warp->timeline->arrive(1U << lane, ordering));
+    phases->contribute(
+        actor, actor.warp->timeline->arrive(1U << lane, ordering,
+                                            &getBlock() == &actor.warp->block
+                                                ? Scope::Block
+                                                : std::min(ordering.scope, Scope::Cluster)));
 }
 
 bool MBarrier::requireLocal() const {

@@ -56,6 +56,8 @@ struct Manner {
   Route route = Route::Thread;
   /// False for `red`, whose read acquires nothing.
   bool returnsValue = true;
+  /// For an access that the warp makes as one, what stands in for the lane's own knowledge.
+  const Knowledge *known = nullptr;
 };
 
 /// Finds naturally aligned bytes for an ordinary load, store or atomic by the current instruction.

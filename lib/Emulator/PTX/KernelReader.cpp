@@ -10,6 +10,8 @@
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/MathExtras.h"
 
+#include <map>
+
 using llvm::StringRef;
 
 namespace raddle::emulator {
@@ -71,6 +73,8 @@ private:
     /// The branches that stand for a function's `ret`.
     std::vector<size_t> returns;
     unsigned sourceFile = 0, sourceLine = 0;
+    /// The file and line that reports give for each file and line of inlined code.
+    std::map<std::pair<unsigned, unsigned>, std::pair<unsigned, unsigned>> shownAs;
   };
 
   void readBody() {
@@ -188,14 +192,29 @@ private:
       checkNew(names.declareVariable(declared.name, declared.variable), declared.name);
       lexer.expect(";");
     } else if (lexer.take(".loc")) {
-      body.sourceFile = lexer.expectCount();
-      body.sourceLine = lexer.expectCount();
-      lexer.skipLine(lastLine);
+      readLocation();
     } else if (lexer.take(".pragma")) {
       skipPragma(lexer);
     } else if (!lexer.take(";")) {
       readLabelOrInstruction();
     }
+  }
+
+  /// Code inlined from another file, such as a CUDA header, is shown at its call.
+  void readLocation() {
+    auto readPlace = [&] { return std::pair{lexer.expectCount(), lexer.expectCount()}; };
+    auto place = readPlace(), shown = place;
+    while (!lexer.atEnd() && lexer.peek().line == lastLine) {
+      if (lexer.next().text != "inlined_at")
+        continue;
+      auto call = readPlace();
+      if (auto found = body.shownAs.find(call); found != body.shownAs.end())
+        call = found->second;
+      if (call.first != place.first)
+        shown = call;
+    }
+    body.shownAs[place] = shown;
+    std::tie(body.sourceFile, body.sourceLine) = shown;
   }
 
   /// Resolves the branches to this scope's labels, and hands the rest outward.

@@ -20,19 +20,19 @@ static const EventRef &getEvent(Warp &warp, Access kind, const Manner &manner) {
 }
 
 static void communicate(Timeline &timeline, unsigned lane, const Event &event, Shadow &shadow,
-                        uint64_t address, const Manner &manner) {
-  for (Scope scope : {Scope::Block, Scope::Cluster, Scope::Device}) {
-    auto found = shadow.releases.find({address, event.getDomain(scope)});
-    if (event.kind != Access::Write && manner.returnsValue && found != shadow.releases.end())
-      timeline.observe(1U << lane, found->second, manner.ordering);
-  }
+                        uint64_t address, const Place &place, const Manner &manner) {
+  auto released = shadow.releases.find(address);
+  if (event.kind != Access::Write && manner.returnsValue && released != shadow.releases.end())
+    for (Scope scope : {Scope::Block, Scope::Cluster, Scope::Device})
+      if (auto found = released->second.find(event.getDomain(scope));
+          found != released->second.end())
+        timeline.observe(1U << lane, found->second, manner.ordering);
   if (!event.writes())
     return;
   for (Scope scope : {Scope::Block, Scope::Cluster, Scope::Device})
-    if (const Knowledge &fenced = timeline.getFenced(lane, scope); !fenced.ordered.isEmpty())
-      shadow.releases[{address, event.getDomain(std::min(scope, event.scope))}].join(fenced);
-  if (manner.ordering.releases)
-    shadow.releases[{address, event.getDomain(event.scope)}].join(timeline.release(1U << lane));
+    if (Knowledge news = timeline.write(lane, place.data, manner.ordering, scope);
+        news != Knowledge())
+      shadow.releases[address][event.getDomain(std::min(scope, event.scope))].join(news);
 }
 
 static bool isKnownToRun(const Block &block, const Knowledge &known) {
@@ -47,14 +47,18 @@ void noteAccess(Warp &warp, unsigned lane, const Place &place, uint32_t size, Ac
     return;
   Shadow &shadow = place.block ? place.block->shadow : *warp.launch.shadow;
   uint64_t address = place.block ? place.offset : reinterpret_cast<uintptr_t>(place.data);
-  Probe probe{warp.actor(), getEvent(warp, kind, manner), 1U << lane, warp.timeline->getKnown(lane),
+  Probe probe{warp.actor(), getEvent(warp, kind, manner), 1U << lane,
+              manner.known ? *manner.known : warp.timeline->getKnown(lane),
               manner.stored && !std::memcmp(place.data, manner.stored, size)};
   shadow.touch(probe, address, size);
   if (place.block && place.block != &warp.block && !isKnownToRun(*place.block, probe.known))
     warp.fault("access to the shared memory of block " + place.block->position.str() +
                ", which may not have started; it needs a barrier.cluster first");
+  // Only a read-modify-write carries on what the write before it released.
+  if (kind == Access::Write)
+    shadow.releases.erase(address);
   if (manner.ordering.isStrong())
-    communicate(*warp.timeline, lane, *probe.event, shadow, address, manner);
+    communicate(*warp.timeline, lane, *probe.event, shadow, address, place, manner);
 }
 
 Probe startAsync(Warp &warp, unsigned lane, Access kind, Route route, Row row, Time time) {

@@ -95,9 +95,17 @@ Clock::Link Clock::merge(const Link &a, const Link &b) {
 void Knowledge::join(const Knowledge &other) {
   reached.join(other.reached);
   ordered.join(other.ordered);
+  sharedOrdered.join(other.sharedOrdered);
   sharedFenced.join(other.sharedFenced);
   globalFenced.join(other.globalFenced);
   initFenced.join(other.initFenced);
+}
+
+Knowledge Knowledge::restrictToShared() const {
+  Knowledge result = *this;
+  result.sharedOrdered.join(std::exchange(result.ordered, {}));
+  result.globalFenced = {};
+  return result;
 }
 
 void Knowledge::learn(Row row, LaneMask lanes, Time time) {

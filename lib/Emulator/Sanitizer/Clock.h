@@ -60,12 +60,16 @@ struct Knowledge {
   void join(const Knowledge &other);
   /// Adds that `lanes` of `row` have come to `time`, and that their work is visible.
   void learn(Row row, LaneMask lanes, Time time);
+  /// The part that a `.sync_restrict` fence lets through.
+  Knowledge restrictToShared() const;
   bool operator==(const Knowledge &) const = default;
 
   /// What has executed, visibly or not. Relaxed operations pass this on, for whole warps.
   Clock reached;
   /// What happens before: the causality order of the ISA.
   Clock ordered = {};
+  /// What happens before for shared memory alone, through a `.sync_restrict` fence.
+  Clock sharedOrdered = {};
   /// What lies before a `fence.proxy.async` that covers each space.
   Clock sharedFenced = {}, globalFenced = {};
   /// What lies before a `fence.mbarrier_init`.

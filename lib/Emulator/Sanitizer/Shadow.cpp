@@ -60,7 +60,8 @@ static bool areMutuallyAtomic(const Event &a, const Event &b) {
 }
 
 /// The lanes of an earlier access that are not known to be over.
-static LaneMask findUnordered(const Event &earlier, LaneMask lanes, const Probe &probe) {
+static LaneMask findUnordered(const Event &earlier, LaneMask lanes, const Probe &probe,
+                              bool isShared) {
   bool isSameWarp = earlier.row == probe.event->issuer;
   if (earlier.route == Route::MatrixLoad || (earlier.route == Route::Barrier && !earlier.writes()))
     return isSameWarp ? 0 : probe.known.reached.findBehind(earlier.row, lanes, earlier.time);
@@ -68,6 +69,8 @@ static LaneMask findUnordered(const Event &earlier, LaneMask lanes, const Probe 
     lanes &= ~probe.lanes;
   if (lanes)
     lanes = probe.known.ordered.findBehind(earlier.row, lanes, earlier.time);
+  if (lanes && isShared)
+    lanes = probe.known.sharedOrdered.findBehind(earlier.row, lanes, earlier.time);
   if (lanes && earlier.route == Route::Barrier && probe.event->route == Route::Barrier)
     lanes = probe.known.initFenced.findBehind(earlier.row, lanes, earlier.time);
   return lanes;
@@ -78,7 +81,8 @@ static LaneMask findUnordered(const Event &earlier, LaneMask lanes, const Probe 
 /// store.
 static bool isReplica(const Event &earlier, const Probe &probe) {
   const Event &event = *probe.event;
-  if (!earlier.writes() || !event.writes() || earlier.route != event.route)
+  if (!earlier.writes() || !event.writes() || earlier.route != event.route ||
+      earlier.source != event.source)
     return false;
   if (event.route == Route::AsyncProxy)
     return earlier.row == event.row && earlier.time == event.time && event.time != Event::never;
@@ -131,7 +135,7 @@ bool Shadow::scan(Records &records, const Probe &probe, uint64_t address, uint16
         areMutuallyAtomic(earlier, event))
       continue;
     uint64_t where = address + std::countr_zero<uint16_t>(record.bytes & bytes);
-    if (LaneMask lanes = findUnordered(earlier, record.lanes, probe)) {
+    if (LaneMask lanes = findUnordered(earlier, record.lanes, probe, owner != nullptr)) {
       if (!isReplica(earlier, probe)) {
         reportRace(probe, earlier, lanes, where);
         break;
@@ -156,11 +160,12 @@ bool Shadow::scan(Records &records, const Probe &probe, uint64_t address, uint16
   return metReplica;
 }
 
-/// Drops accesses that a lane has made again since. In global memory, other clusters
-/// count as one lane and only the newest records stay, or the log would grow with the work.
+/// Drops accesses that a lane has made again since, if one counter ends both. In global memory,
+/// other clusters count as one lane and only the newest records stay, or the log would grow with
+/// the work.
 void Shadow::compact(Chunk &chunk, Row cluster) const {
   constexpr size_t globalLimit = 16, sharedLimit = 1 << 14;
-  llvm::SmallDenseMap<uint64_t, std::array<LaneMask, chunkBytes>, 8> repeated;
+  llvm::SmallDenseMap<std::pair<uint64_t, Row>, std::array<LaneMask, chunkBytes>, 8> repeated;
   size_t kept = 0;
   chunk.logged = 0;
   for (Record &record : llvm::reverse(chunk.log)) {
@@ -168,7 +173,8 @@ void Shadow::compact(Chunk &chunk, Row cluster) const {
     bool isForeign = event.cluster != cluster;
     uint8_t classes = classify(event, owner);
     uint64_t who = isForeign ? 0 : uint64_t{event.issuer} + 1;
-    auto &lanesByByte = repeated[who << 16 | classes << 8 | static_cast<uint8_t>(event.route)];
+    auto &lanesByByte = repeated[{who << 16 | classes << 8 | static_cast<uint8_t>(event.route),
+                                  isForeign ? 0 : event.row}];
     LaneMask lanes = isForeign ? allLanes : record.lanes, fresh = 0;
     for (unsigned byte : Lanes{record.bytes}) {
       fresh |= lanes & ~lanesByByte[byte];

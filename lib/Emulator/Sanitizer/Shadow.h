@@ -32,6 +32,9 @@ struct Event : llvm::RefCountedBase<Event> {
   Access kind;
   Route route;
   Scope scope;
+  /// Two copies by one instruction write the same bytes if these agree: the source and the bytes
+  /// read for `cp.async`, and where both ends start for a TMA store.
+  std::pair<uint64_t, uint64_t> source;
 };
 using EventRef = llvm::IntrusiveRefCntPtr<Event>;
 
@@ -59,7 +62,7 @@ public:
   std::string describe(uint64_t address, const Actor &actor) const;
 
   /// What strong writes have released, by address and by the domain of their scope.
-  llvm::DenseMap<std::pair<uint64_t, uint64_t>, Knowledge> releases;
+  llvm::DenseMap<uint64_t, llvm::SmallDenseMap<uint64_t, Knowledge, 2>> releases;
 
 private:
   /// Masks of bytes have one bit for each of a chunk's 16.

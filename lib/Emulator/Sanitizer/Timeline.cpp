@@ -28,22 +28,40 @@ void Timeline::update(LaneMask lanes, Change change) {
       continue;
     for (View &twin : views)
       if (&twin != &view && twin.lanes && twin.known == view.known &&
-          twin.unacquired == view.unacquired && twin.fenced == view.fenced)
+          twin.unacquired == view.unacquired && twin.fenced == view.fenced &&
+          twin.sharedFence == view.sharedFence && twin.initFence == view.initFence)
         view.lanes |= std::exchange(twin.lanes, 0);
   }
   llvm::erase_if(views, [](const View &view) { return !view.lanes; });
 }
 
-Knowledge Timeline::snapshot(const View &view, LaneMask lanes) const {
-  Knowledge result = view.known;
-  Clock whole(getRow(), allLanes, time);
-  result.reached.join(whole);
-  result.ordered.join(lanes == allLanes ? whole : Clock(getRow(), lanes, time));
+Knowledge Timeline::addPast(Knowledge known, LaneMask lanes, Time until) const {
+  Clock whole(getRow(), allLanes, until);
+  known.reached.join(whole);
+  known.ordered.join(lanes == allLanes ? whole : Clock(getRow(), lanes, until));
+  return known;
+}
+
+Knowledge Timeline::getFenced(LaneMask lanes, Scope scope) const {
+  Knowledge result;
+  for (const View &view : views) {
+    LaneMask own = view.lanes & lanes;
+    if (!own)
+      continue;
+    if (const Fence &last = view.fenced[static_cast<size_t>(scope)]; last.time)
+      result.join(addPast(last.known, own, last.time));
+    if (scope != Scope::Cluster)
+      continue;
+    if (const Fence &last = view.sharedFence; last.time)
+      result.join(addPast(last.known, own, last.time).restrictToShared());
+    if (view.initFence)
+      result.initFenced.join({getRow(), own, view.initFence});
+  }
   return result;
 }
 
 Knowledge Timeline::release(LaneMask lanes) {
-  Knowledge result = snapshot(findView(std::countr_zero(lanes)), lanes);
+  Knowledge result = addPast(findView(std::countr_zero(lanes)).known, lanes, time);
   for (const View &view : views)
     if (view.lanes & lanes)
       result.join(view.known);
@@ -51,14 +69,23 @@ Knowledge Timeline::release(LaneMask lanes) {
   return result;
 }
 
-Knowledge Timeline::arrive(LaneMask lanes, Ordering ordering) {
+Knowledge Timeline::arrive(LaneMask lanes, Ordering ordering, Scope reach) {
   Knowledge result = release(lanes);
   if (!ordering.releases)
     result = {result.reached};
-  for (const View &view : views)
-    if (view.lanes & lanes)
-      for (const Knowledge &fenced : view.fenced)
-        result.join(fenced);
+  for (Scope scope : {Scope::Block, Scope::Cluster, Scope::Device})
+    if (scope >= reach)
+      result.join(getFenced(lanes, scope));
+  return result;
+}
+
+// A release and a later strong write of the same thread to that location form a release pattern.
+Knowledge Timeline::write(unsigned lane, const void *location, Ordering ordering, Scope scope) {
+  std::pair key(location, static_cast<unsigned>(scope) * warpSize + lane);
+  if (ordering.releases && ordering.scope == scope)
+    return released[key] = release(1U << lane);
+  Knowledge result = getFenced(1U << lane, scope);
+  result.join(released.lookup(key));
   return result;
 }
 
@@ -75,12 +102,15 @@ void Timeline::observe(LaneMask lanes, const Knowledge &news, Ordering ordering)
   });
 }
 
-void Timeline::fence(LaneMask lanes, Ordering ordering) {
+void Timeline::fence(LaneMask lanes, Ordering ordering, bool isSharedOnly) {
   update(lanes, [&](View &view) {
     if (ordering.acquires)
-      view.known.join(std::exchange(view.unacquired, {}));
+      view.known.join(isSharedOnly ? view.unacquired.restrictToShared()
+                                   : std::exchange(view.unacquired, {}));
+    Fence &last =
+        isSharedOnly ? view.sharedFence : view.fenced[static_cast<size_t>(ordering.scope)];
     if (ordering.releases)
-      view.fenced[static_cast<size_t>(ordering.scope)] = snapshot(view, view.lanes);
+      last = {view.known, time};
   });
   ++time;
 }
@@ -88,9 +118,11 @@ void Timeline::fence(LaneMask lanes, Ordering ordering) {
 // The fence may stand anywhere on the path from the store to the asynchronous access.
 void Timeline::fenceAsyncProxy(LaneMask lanes, bool coversShared, bool coversGlobal) {
   update(lanes, [&](View &view) {
-    Clock before = snapshot(view, view.lanes).ordered;
-    if (coversShared)
+    Clock before = addPast(view.known, view.lanes, time).ordered;
+    if (coversShared) {
       view.known.sharedFenced.join(before);
+      view.known.sharedFenced.join(view.known.sharedOrdered);
+    }
     if (coversGlobal)
       view.known.globalFenced.join(before);
   });
@@ -98,9 +130,7 @@ void Timeline::fenceAsyncProxy(LaneMask lanes, bool coversShared, bool coversGlo
 }
 
 void Timeline::fenceBarrierInit(LaneMask lanes) {
-  update(lanes, [&](View &view) {
-    view.fenced[static_cast<size_t>(Scope::Cluster)].initFenced.join({getRow(), view.lanes, time});
-  });
+  update(lanes, [&](View &view) { view.initFence = time; });
   ++time;
 }
 

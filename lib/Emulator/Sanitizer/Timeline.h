@@ -6,6 +6,8 @@
 #include "Machine/Ordering.h"
 #include "Sanitizer/Clock.h"
 
+#include "llvm/ADT/DenseMap.h"
+
 namespace raddle::emulator {
 
 class Timeline {
@@ -20,41 +22,56 @@ public:
   /// The time of an access made now. The next release is the first to cover it.
   Time getTime() const { return time; }
   const Knowledge &getKnown(unsigned lane) const { return findView(lane).known; }
-  /// What a lane's last release fence of that scope lets its relaxed writes pass on.
-  const Knowledge &getFenced(unsigned lane, Scope scope) const {
-    return findView(lane).fenced[static_cast<size_t>(scope)];
-  }
+  /// What the last release fences of that scope let the relaxed writes of `lanes` pass on.
+  Knowledge getFenced(LaneMask lanes, Scope scope) const;
 
   /// All that `lanes` know and have done.
   Knowledge release(LaneMask lanes);
   /// As `release` if the ordering says so, or else what a relaxed arrival passes on.
-  Knowledge arrive(LaneMask lanes, Ordering ordering);
+  /// Fences count only if their scope is at least `reach`.
+  Knowledge arrive(LaneMask lanes, Ordering ordering, Scope reach);
+  /// What a lane's strong write passes on in `scope`: what it fenced, or released at `location`.
+  Knowledge write(unsigned lane, const void *location, Ordering ordering, Scope scope);
   void acquire(LaneMask lanes, const Knowledge &news);
   /// As `acquire` if the ordering says so, or else that is left to a later fence.
   void observe(LaneMask lanes, const Knowledge &news, Ordering ordering);
   void synchronize(LaneMask lanes) { acquire(lanes, release(lanes)); }
 
-  void fence(LaneMask lanes, Ordering ordering);
+  void fence(LaneMask lanes, Ordering ordering, bool isSharedOnly);
   void fenceAsyncProxy(LaneMask lanes, bool coversShared, bool coversGlobal);
   void fenceBarrierInit(LaneMask lanes);
 
 private:
+  /// A lane's own past is added when it writes, as a fence does not release that of the others.
+  struct Fence {
+    Knowledge known;
+    /// 0 if there has been none.
+    Time time = 0;
+
+    bool operator==(const Fence &) const = default;
+  };
+
   /// The state of lanes that have synchronized alike. Most warps have one or two.
   struct View {
     LaneMask lanes = allLanes;
     Knowledge known, unacquired;
-    std::array<Knowledge, static_cast<size_t>(Scope::None)> fenced;
+    std::array<Fence, static_cast<size_t>(Scope::None)> fenced;
+    /// The last `.sync_restrict` fence and `fence.mbarrier_init`. Both have cluster scope.
+    Fence sharedFence;
+    Time initFence = 0;
   };
 
   const View &findView(unsigned lane) const;
   template <typename Change>
   void update(LaneMask lanes, Change change);
-  /// What the view's lanes know, and their own past.
-  Knowledge snapshot(const View &view, LaneMask lanes) const;
+  /// Adds the past of `lanes` up to `until`.
+  Knowledge addPast(Knowledge known, LaneMask lanes, Time until) const;
 
   Row first, stride;
   Time time = 1;
   std::vector<View> views;
+  /// The last release by location, and by scope and lane.
+  llvm::DenseMap<std::pair<const void *, unsigned>, Knowledge> released;
 };
 
 } // namespace raddle::emulator

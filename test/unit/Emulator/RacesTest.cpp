@@ -21,6 +21,18 @@ TEST(Races, AReportNamesBothAccesses) {
     EXPECT_TRUE(reports(fragment, part));
 }
 
+TEST(Races, CodeFromAHeaderIsReportedAtItsCall) {
+  std::string inlined = R"(
+    .loc 2 30 3, function_name outer, inlined_at 1 7 5
+    .loc 3 40 3, function_name inner, inlined_at 2 30 3
+    st.shared.u32 [smem], tid; }
+    .file 1 "user.cu"
+    .file 2 "outer.h"
+    .file 3 "inner.h"
+    .entry unused() {)";
+  EXPECT_TRUE(reports({inlined}, "(user.cu:7)"));
+}
+
 TEST(Races, LanesNeedAWarpBarrier) {
   auto exchange = [](const std::string &between) {
     return Fragment{fill(1) + between + "xor.b32 r9, r9, 4; ld.shared.u32 r0, [r9];"};
@@ -132,6 +144,117 @@ TEST(Races, ACopyIsOverOnlyForThoseWhoLearnIt) {
   std::string load = initBarrier(1) + expectBytes(256) + loadBox("0, 0");
   EXPECT_TRUE(isClean({load + split(32, awaitPhase(0), "") + "bar.sync 0;" + read, 64}));
   EXPECT_TRUE(reports({load + split(32, awaitPhase(0), "") + read, 64}, race));
+}
+
+/// Stores to and polls for the second word of global memory, which starts as 1.
+std::string setFlag(const std::string &how, unsigned value) {
+  return "st." + how + ".gpu.global.u32 [data+4], " + std::to_string(value) + ";";
+}
+std::string awaitFlag(const std::string &how, unsigned value) {
+  return "{ poll: ld." + how + ".gpu.global.u32 r0, [data+4]; setp.ne.u32 p0, r0, " +
+         std::to_string(value) + "; @p0 bra poll; }";
+}
+
+TEST(Races, AFenceReleasesOnlyItsOwnLane) {
+  auto handOver = [](const std::string &between) {
+    return Fragment{split(32,
+                          "setp.eq.u32 p1, tid, 1; @p1 " + write + between +
+                              "fence.acq_rel.gpu; @leader " + setFlag("relaxed", 7),
+                          awaitFlag("acquire", 7) + read),
+                    33};
+  };
+  EXPECT_TRUE(isClean(handOver("bar.warp.sync -1;")));
+  EXPECT_TRUE(reports(handOver(""), race));
+
+  auto publishInit = [](const std::string &lane) {
+    return Fragment{split(32,
+                          "setp.eq.u32 p1, tid, " + lane +
+                              "; @p1 mbarrier.init.shared.b64 [mbar], 1;"
+                              "fence.mbarrier_init.release.cluster; @leader " +
+                              setFlag("relaxed", 7),
+                          awaitFlag("acquire", 7) + arrive),
+                    33};
+  };
+  EXPECT_TRUE(isClean(publishInit("0")));
+  EXPECT_TRUE(reports(publishInit("1"), race));
+}
+
+TEST(Races, AFencePublishesWithinItsScopeAndSpace) {
+  std::string relaxed = "barrier.cluster.arrive.relaxed; barrier.cluster.wait;";
+  auto global = [&](const std::string &fence) {
+    return Fragment{"setp.eq.u32 p0, rank, 0; @p0 st.global.u32 [data], 5;" + fence + relaxed +
+                        "ld.global.u32 r0, [data];",
+                    1, 2, 2};
+  };
+  auto shared = [&](const std::string &fence) {
+    return Fragment{write + fence + relaxed + mapToPeer("smem") +
+                        "ld.shared::cluster.u32 r0, [r7];" + clusterBarrier,
+                    1, 2, 2};
+  };
+  std::string narrow = "fence.acq_rel.cta;";
+  std::string restricted = "fence.release.sync_restrict::shared::cta.cluster;";
+  EXPECT_TRUE(isClean(global("fence.acq_rel.cluster;")));
+  EXPECT_TRUE(reports(global(narrow), race));
+  EXPECT_TRUE(isClean({"@leader " + write + narrow + relaxed + read, 64, 2, 2}));
+  EXPECT_TRUE(isClean(shared(restricted)));
+  EXPECT_TRUE(reports(global(restricted), race));
+}
+
+TEST(Races, AReleaseEndsAtAnotherThreadsStore) {
+  // The reader looks at the flag only once another word, which orders nothing, says that it is 8.
+  std::string next = "add.u64 data, data, 4;", done = next + setFlag("relaxed", 9);
+  auto relay = [&](const std::string &first, const std::string &second) {
+    std::string reader =
+        next + awaitFlag("relaxed", 9) + "sub.u64 data, data, 4;" + awaitFlag("acquire", 8) + read;
+    return Fragment{split(1, write + setFlag("release", 7) + first, split(2, second, reader)), 3};
+  };
+  std::string seen = awaitFlag("relaxed", 7);
+  EXPECT_TRUE(isClean(relay("", seen + "red.global.add.u32 [data+4], 1;" + done)));
+  EXPECT_TRUE(isClean(relay(setFlag("relaxed", 8) + done, "")));
+  EXPECT_TRUE(reports(relay("", seen + setFlag("relaxed", 8) + done), race));
+}
+
+TEST(Races, AnExitReleasesNothing) {
+  EXPECT_TRUE(isClean({split(32, "ret;", write + "bar.sync 0;" + read), 96}));
+  EXPECT_TRUE(reports({split(32, write + "ret;", "bar.sync 0;" + read), 64}, race));
+  EXPECT_TRUE(reports({split(32, write + "ret;", clusterBarrier + read), 64}, race));
+}
+
+TEST(Races, AMatrixTransferOrdersOnlyItself) {
+  std::string rows = "mad.lo.u32 r8, tid, 16, smem;";
+  std::string store = rows + "stmatrix.sync.aligned.m8n8.x1.shared.b16 [r8], {tid};";
+  std::string load = rows + "ldmatrix.sync.aligned.m8n8.x1.shared.b16 {r0}, [r8];";
+  EXPECT_TRUE(isClean({fill(1) + store + load}));
+  EXPECT_TRUE(
+      reports({"@leader st.global.u32 [data], 5;" + store + "ld.global.u32 r0, [data];"}, race));
+}
+
+TEST(Races, LanesMayRepeatOnlyTheSameTensorStore) {
+  auto store = [](const std::string &step) {
+    return Fragment{fill(1) + publish + "setp.lt.u32 p0, tid, 2; mad.lo.u32 r0, tid, " + step +
+                        ", smem; @p0 cp.async.bulk.tensor.2d.global.shared::cta.bulk_group "
+                        "[map, {0, 0}], [r0]; cp.async.bulk.commit_group;" +
+                        awaitReads,
+                    128};
+  };
+  EXPECT_TRUE(isClean(store("0")));
+  EXPECT_TRUE(reports(store("256"), "data race on global memory"));
+}
+
+TEST(Races, AReadInFlightOutlastsLaterReads) {
+  // The first load is counted by a second mbarrier, and many later ones have finished.
+  auto overwrite = [](const std::string &before) {
+    std::string body = initBarrier(1) + "mbarrier.init.shared.b64 [mbar+8], 1;" +
+                       "mbarrier.arrive.expect_tx.shared.b64 _, [mbar+8], 256;" + tensorLoad +
+                       " [smem+256], [map, {0, 0}], [mbar+8];";
+    for (unsigned turn = 0; turn < 10; ++turn)
+      body += expectBytes(256) + loadBox("0, 0") + awaitPhase(turn % 2);
+    return Fragment{
+        body + before + "st.global.u32 [data], 5; add.u32 mbar, mbar, 8;" + awaitPhase(0), 1};
+  };
+  EXPECT_TRUE(
+      isClean(overwrite("add.u32 mbar, mbar, 8;" + awaitPhase(0) + "sub.u32 mbar, mbar, 8;")));
+  EXPECT_TRUE(reports(overwrite(""), "data race on global memory"));
 }
 
 TEST(Races, TheProxyFenceLiesBetweenStoreAndCopy) {

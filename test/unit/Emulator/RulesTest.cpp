@@ -119,6 +119,38 @@ TEST(Rules, MBarrierWait) {
   });
 }
 
+TEST(Rules, CpAsync) {
+  auto copy = [](const std::string &operands) {
+    return "cp.async.cg.shared.global " + operands + ";";
+  };
+  std::string whole = copy("[smem], [data], 16"), commit = "cp.async.commit_group;";
+  std::string wait = "cp.async.wait_group 0;", read = "ld.shared.u32 r0, [smem];";
+  const char *stillWritten = "an asynchronous write by 'cp.async.cg";
+  expectReported({
+      {".cg copies 16 bytes", {copy("[smem], [data], 8"), 1}, "copies 16 bytes"},
+      {".ca 4, 8 or 16", {"cp.async.ca.shared.global [smem], [data], 2;", 1}, "copies 16 bytes"},
+      {"the destination is aligned", {copy("[smem+8], [data], 16"), 1}, "misaligned"},
+      {"the source is aligned", {copy("[smem], [data+8], 16"), 1}, "misaligned"},
+      {"the source fits", {copy("[smem], [data+4096], 16"), 1}, "out-of-bounds global"},
+      {"src-size is at most the size", {copy("[smem], [data], 16, 17"), 1}, "cannot read 17"},
+      {"two copies do not overlap", {whole + copy("[smem], [data+16], 16"), 1}, stillWritten},
+      {"nor those of two lanes",
+       {"mad.wide.u32 d0, tid, 16, data;" + copy("[smem], [d0], 16"), 2},
+       stillWritten},
+      {"even from one source", {copy("[smem], [data], 16, tid"), 3}, stillWritten},
+      {"it is waited for", {whole + commit + read, 1}, stillWritten},
+      {"a wait covers only what is committed", {whole + wait + read, 1}, stillWritten},
+      {"and not the newest groups",
+       {whole + commit + "cp.async.wait_group 1;" + read, 1},
+       stillWritten},
+      {"and only the thread's own", {"@leader " + whole + commit + wait + read, 2}, stillWritten},
+      {"the source is not changed",
+       {whole + "st.global.u32 [data], 5;", 1},
+       "an asynchronous read"},
+  });
+  EXPECT_TRUE(gives({whole + commit + wait + "bar.sync 0;" + read, 64}, {}));
+}
+
 TEST(Rules, TensorLoad) {
   std::string ready = initBarrier(1) + expectBytes(256), load = loadBox("0, 0");
   std::string wait = awaitPhase(0), peers = ready + clusterBarrier;
