@@ -199,9 +199,8 @@ LogicalResult Validator::operator()(StringRef pass, ModuleOp module) {
   for (auto [parameter, argument, before, after] :
        llvm::zip(kernel.getArguments(), *arguments, earlier, latest)) {
     Type type = getElementTypeOrSelf(parameter);
-    if (before != after &&
-        failed(compare(pass, parameter, std::get<Array>(argument), {type, before}, {type, after},
-                       mayRound ? tolerance : 0)))
+    if (before != after && failed(compare(pass, parameter, std::get<Array>(argument),
+                                          {type, before}, {type, after}, mayRound ? tolerance : 0)))
       return failure();
   }
   return success();
