@@ -1,5 +1,8 @@
 """Raddle compiles sequential tile programs, written in Python, into pipelined GPU kernels."""
 
+import importlib as _importlib
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
 from raddle import language
 from raddle.language import *  # noqa: F403
 
@@ -28,3 +31,12 @@ from raddle import ops as ops  # noqa: E402
 
 register_library_with_torch()
 del register_library_with_torch
+
+if _TYPE_CHECKING:
+    from raddle import distributed as distributed
+else:
+
+    def __getattr__(name: str) -> object:
+        if name == "distributed":  # it imports PyTorch
+            return _importlib.import_module("raddle.distributed")
+        raise AttributeError(f"module 'raddle' has no attribute '{name}'")

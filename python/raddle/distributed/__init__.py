@@ -1,0 +1,3 @@
+"""Work over several GPUs, with torch.distributed. Importing this package imports PyTorch."""
+
+__all__: list[str] = []
