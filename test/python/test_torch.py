@@ -102,6 +102,9 @@ LIBRARY = {
     "rms_norm": lambda t: (t.randn(3, 20), t.randn(20)),
     "layer_norm": lambda t: (t.randn(3, 20), t.randn(20), None, 1e-3),
     "topk": lambda t: (t.randn(3, 20), 4),
+    "moe_route": lambda t: (t.randn(3, 20), 4),
+    "moe": lambda t: (t.randn(3, 8), t.randn(2, 8, 8), t.randn(2, 8, 4), *t.randn(3, 2).sort()),
+    "grouped_matmul": lambda t: (t.randn(5, 8), t.randn(2, 8, 8), t.tensor([0, 2, 5])),
 }
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import raddle as rd
 
 FLOATS = (rd.float16, rd.bfloat16, rd.float32)
+INTEGERS = (rd.int32, rd.int64, rd.int16, rd.int8, rd.uint8, rd.uint16, rd.uint32)
 
 
 def check_dtype(name: str, array: Any, allowed: Sequence[rd.DType]) -> None:
@@ -19,6 +20,16 @@ def check_dtype(name: str, array: Any, allowed: Sequence[rd.DType]) -> None:
 def check_rank(name: str, array: Any, least: int) -> None:
     if array.ndim < least:
         raise ValueError(f"`{name}` has rank {array.ndim}, but needs rank {least} or more")
+
+
+def check_axes(name: str, array: Any, **axes: Any) -> None:
+    """Takes the extent of each axis by its letter. None allows any."""
+    if array.ndim != len(axes) or any(
+        extent is not None and actual != extent
+        for actual, extent in zip(array.shape, axes.values(), strict=True)
+    ):
+        needed = ", ".join(axis if n is None else f"{axis} = {n}" for axis, n in axes.items())
+        raise ValueError(f"`{name}` has shape {array.shape}, but needs the axes [{needed}]")
 
 
 def check_vector(name: str, array: Any, extent: Any, allowed: Sequence[rd.DType] = FLOATS) -> None:
