@@ -178,7 +178,7 @@ def quantize(
 ) -> QuantizedWeights:
     """`w[..., K, N]` as integers of `bits` bits, or as floats if there are `exponent_bits`.
 
-    Each `group_size` weights along K share a scale of type `dtype`, which is that of `w` by default.
+    Each `group_size` weights along K share a scale of type `dtype`, by default that of `w`.
     """
     check_dtype("w", w, FLOATS)
     check_rank("w", w, 2)
@@ -190,7 +190,7 @@ def quantize(
     codes, scales = rd.empty(shapes[0], rd.int32, like=w), rd.empty(shapes[1], dtype, like=w)
     measure_groups(w, scales, format)
     pack_blocks(w, scales, codes, format)
-    return QuantizedWeights(codes, scales, w.shape[-2], w.shape[-1], *format)  # type: ignore[arg-type]
+    return QuantizedWeights(codes, scales, w.shape[-2], w.shape[-1], *format)
 
 
 @rd.function
