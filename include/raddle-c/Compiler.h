@@ -153,6 +153,10 @@ RaddleStatus raddleEmulatorRun(RaddleEmulator *emulator, const RaddleFunction *f
  * list, with an object for each instruction that used shared memory: "kernel", "opcode",
  * "code_line", "file", "line", "executions", "wavefronts" and "conflicts". */
 RaddleStatus raddleEmulatorTakeSharedAccesses(RaddleEmulator *emulator, RaddleResult **result);
+/* Gives the bytes of global memory that this thread's emulated kernels have read and written since
+ * it last called this, and 0 if they were not counted. They are counted from now on if `counts` is
+ * not 0. */
+RaddleStatus raddleEmulatorCountGlobalBytes(int counts, uint64_t *read, uint64_t *written);
 
 #ifdef __cplusplus
 }

@@ -4,6 +4,7 @@
 
 #include "raddle/Bundle/ElementType.h"
 #include "raddle/Emulator/CudaDriver.h"
+#include "raddle/Emulator/Traffic.h"
 #include "raddle/Runtime/Targets.h"
 #include "raddle/Target/Target.h"
 
@@ -85,6 +86,16 @@ RaddleStatus raddleEmulatorTakeSharedAccesses(RaddleEmulator *emulator, RaddleRe
                                         {"wavefronts", access.wavefronts},
                                         {"conflicts", access.conflicts}});
     made.addArtifact("accesses", llvm::formatv("{0}", llvm::json::Value(std::move(list))));
+    return {};
+  });
+}
+
+RaddleStatus raddleEmulatorCountGlobalBytes(int counts, uint64_t *read, uint64_t *written) {
+  return guard({read, written}, [&]() -> Outcome {
+    static thread_local emulator::TrafficCounter counter;
+    *read = std::exchange(counter.read, 0);
+    *written = std::exchange(counter.written, 0);
+    emulator::TrafficCounter::current() = counts ? &counter : nullptr;
     return {};
   });
 }

@@ -8,7 +8,15 @@ from raddle.language import *  # noqa: F403
 
 # isort: split
 from raddle.host.allocation import empty, zeros
-from raddle.host.backends import SharedAccess, Target, emulate, interpret, target
+from raddle.host.backends import (
+    GlobalBytes,
+    SharedAccess,
+    Target,
+    count_global_bytes,
+    emulate,
+    interpret,
+    target,
+)
 from raddle.host.callables import Function, Kernel, function, kernel
 from raddle.host.compiled import CompiledFunction, CompiledKernel, compile
 from raddle.host.loading import Loaded, load
@@ -20,9 +28,9 @@ from raddle.host.torch_hook import register_library_with_torch, torch_op
 
 __all__ = [
     "CompiledFunction", "CompiledKernel", "EmulationWarning", "FallbackWarning", "Function",
-    "Kernel", "Loaded", "Mapping", "SanitizerError", "SharedAccess", "Spec", "Target",
-    "compile", "empty", "emulate", "function", "interpret", "kernel", "load", "target", "torch_op",
-    "tuning", "zeros",
+    "GlobalBytes", "Kernel", "Loaded", "Mapping", "SanitizerError", "SharedAccess", "Spec",
+    "Target", "compile", "count_global_bytes", "empty", "emulate", "function", "interpret",
+    "kernel", "load", "target", "torch_op", "tuning", "zeros",
 ]  # fmt: skip
 __all__ += language.__all__
 

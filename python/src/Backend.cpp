@@ -148,6 +148,12 @@ void defineBackend(nb::module_ &module) {
       .value("CUDA", RaddleCuda)
       .value("HIP", RaddleHip);
 
+  module.def("count_global_bytes", [](bool counts) {
+    uint64_t read = 0, written = 0;
+    check(CompilerLibrary::get().raddleEmulatorCountGlobalBytes(counts, &read, &written));
+    return nb::make_tuple(read, written);
+  });
+
   nb::class_<Bundle>(module, "Bundle")
       .def(nb::init<const nb::bytes &>())
       .def_prop_ro("name", [](const Bundle &self) { return raddleBundleGetName(self.handle); })

@@ -12,6 +12,7 @@ namespace raddle::python {
   X(raddleCompilerCreate)                                                                          \
   X(raddleCompilerDestroy)                                                                         \
   X(raddleCompilerGetAssemblerVersion)                                                             \
+  X(raddleEmulatorCountGlobalBytes)                                                                \
   X(raddleEmulatorCreate)                                                                          \
   X(raddleEmulatorDestroy)                                                                         \
   X(raddleEmulatorGetDevice)                                                                       \

@@ -4,6 +4,7 @@
 #include "Machine/MBarrier.h"
 #include "Machine/TensorMap.h"
 #include "Sanitizer/Accesses.h"
+#include "raddle/Emulator/Traffic.h"
 
 #include <cstring>
 
@@ -215,7 +216,15 @@ static void startLoad(Warp &warp, unsigned lane, const std::shared_ptr<const Tra
   });
 }
 
+/// A multicast counts once, and padding not at all.
+static void countTraffic(const Transfer &transfer, Access kind) {
+  if (TrafficCounter *traffic = TrafficCounter::current())
+    for (auto [address, valid] : transfer.sources)
+      (kind == Access::Read ? traffic->read : traffic->written) += valid;
+}
+
 static void load(Warp &warp, unsigned lane, const Operands &operands, Transfer planned) {
+  countTraffic(planned, Access::Read);
   auto transfer = std::make_shared<const Transfer>(std::move(planned));
   auto barrier =
       MBarrier::locate(warp.actor(), operands.barrier.space, warp.evaluate(operands.barrier, lane));
@@ -236,6 +245,7 @@ static void load(Warp &warp, unsigned lane, const Operands &operands, Transfer p
 
 /// Reading shared memory and writing global memory happen at separate times.
 static void store(Warp &warp, unsigned lane, Transfer transfer) {
+  countTraffic(transfer, Access::Write);
   Actor actor = warp.actor();
   Block &block = warp.block;
   auto use = std::make_shared<AsyncUse>(actor, block, transfer.offsets, Access::Read);

@@ -4,6 +4,7 @@
 
 #include "Machine/Cluster.h"
 #include "Sanitizer/Accesses.h"
+#include "raddle/Emulator/Traffic.h"
 
 #include "llvm/Support/FormatVariadic.h"
 
@@ -101,6 +102,9 @@ Place access(Warp &warp, unsigned lane, Space space, uint64_t address, uint32_t 
   }
   if (place.block && warp.launch.banks)
     warp.launch.banks->noteLane(lane, place.offset, size, kind);
+  if (place && place.space == Space::Global)
+    if (TrafficCounter *traffic = TrafficCounter::current())
+      traffic->noteLane(address, size, kind != Access::Write, kind != Access::Read);
   if (place && warp.timeline)
     noteAccess(warp, lane, place, size, kind, manner);
   return place;
@@ -123,6 +127,8 @@ std::function<void()> startSmallCopy(Warp &warp, unsigned lane, const Place &to,
     return nullptr;
   if (warp.launch.banks)
     warp.launch.banks->noteLane(lane, to.offset, size, Access::Write);
+  if (TrafficCounter *traffic = TrafficCounter::current())
+    traffic->noteLane(from, valid, /*reads=*/true, /*writes=*/false);
   if (warp.timeline) {
     auto start = [&](Access kind) {
       Probe own = startAsync(warp, lane, kind, Route::Copy, warp.timeline->getRow(Timeline::Copies),

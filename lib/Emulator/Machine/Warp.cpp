@@ -5,6 +5,7 @@
 #include "Machine/Cluster.h"
 #include "Machine/Memory.h"
 #include "Sanitizer/Warpgroups.h"
+#include "raddle/Emulator/Traffic.h"
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -130,6 +131,8 @@ void Warp::step(Path &path) {
     instruction.execute(*this, mask);
   if (launch.banks)
     launch.banks->finishInstruction(instruction);
+  if (TrafficCounter *traffic = TrafficCounter::current())
+    traffic->finishInstruction();
   if (instruction.kind == Instruction::Kind::Branch)
     return branch(path, mask);
   if (instruction.kind == Instruction::Kind::Exit)

@@ -7,6 +7,7 @@ import functools
 import itertools
 import json
 import operator
+import threading
 from collections.abc import Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -54,6 +55,15 @@ class SharedAccess:
     conflicts: int  # the wavefronts beyond the least possible
 
 
+@dataclass
+class GlobalBytes:
+    """What emulated kernels asked of global memory, before any cache."""
+
+    read: int = 0
+    written: int = 0
+
+
+_counting = threading.local()
 _target_ids: dict[tuple[str, int, bool], int] = {}
 _new_ids = itertools.count()
 
@@ -156,6 +166,25 @@ def emulate(
         yield accesses
     if bank_conflicts:
         accesses += [SharedAccess(**each) for each in json.loads(backend.take_shared_accesses())]
+
+
+@contextlib.contextmanager
+def count_global_bytes() -> Iterator[GlobalBytes]:
+    """Counts what this thread runs on the emulator. The result is filled when the block ends."""
+    counts, outer = GlobalBytes(), getattr(_counting, "blocks", ())
+
+    def switch_to(blocks: tuple[GlobalBytes, ...]) -> None:
+        read, written = _core.count_global_bytes(bool(blocks))
+        for each in getattr(_counting, "blocks", ()):
+            each.read += read
+            each.written += written
+        _counting.blocks = blocks
+
+    switch_to((*outer, counts))
+    try:
+        yield counts
+    finally:
+        switch_to(outer)
 
 
 @contextlib.contextmanager
