@@ -4,6 +4,8 @@
 
 #include "raddle/Analysis/ValueFlow.h"
 
+#include <numeric>
+
 using namespace mlir;
 using namespace raddle;
 using namespace raddle::tilegpu;
@@ -13,6 +15,29 @@ static constexpr int64_t kFewRegisters = 8;
 
 static Value getTile(tile::AccessOpInterface access) {
   return access->getNumResults() ? access->getResult(0) : access->getOperand(0);
+}
+
+/// A layout for the result of `broadcast` in which the threads that all hold an element of the
+/// source share its copies, so that nothing moves.
+static RegisterLayout spreadCopies(tile::BroadcastOp broadcast, RegisterLayout layout) {
+  for (int64_t along : broadcast.getAlong()) {
+    auto axis = static_cast<int>(along);
+    int64_t left = broadcast.getType().getDimSize(axis);
+    RegisterLayout wider = layout.insert(axis, 1);
+    SmallVector<Digit> digits;
+    for (Digit digit : wider.getDigits()) {
+      if (digit.axis == kReplicated) {
+        int64_t taken = std::gcd(digit.size, left);
+        digits.push_back({digit.hardware, taken, axis});
+        digit.size /= taken;
+        left /= taken;
+      }
+      digits.push_back(digit);
+    }
+    digits.push_back({Hardware::Register, left, axis});
+    layout = RegisterLayout(wider.getRank(), digits);
+  }
+  return layout;
 }
 
 bool LayoutInference::isGenerated(Value tile) { return raddle::isGenerated(tile, generated); }
@@ -156,6 +181,22 @@ LayoutInference::LayoutInference(Operation *kernel, const Target &target, int64_
       offer(dot.getA(), MatrixTiling::get(target, dot.getType(), groups).getOperandLayout(k));
   });
   spread();
+
+  // A loop that spreads a dot's statistics over a tile of its own keeps them where they are, unless
+  // memory has a say in that tile's layout.
+  DenseSet<Value> accessed;
+  kernel->walk([&](tile::AccessOpInterface access) {
+    if (Value tile = getTile(access); classes.contains(tile))
+      accessed.insert(classes.getLeaderValue(tile));
+  });
+  kernel->walk([&](tile::BroadcastOp broadcast) {
+    const RegisterLayout *source = find(broadcast.getSource());
+    if (!source || !getInnerLoop(broadcast) || accessed.contains(classes.getLeaderValue(broadcast)))
+      return;
+    RegisterLayout layout = spreadCopies(broadcast, *source);
+    if (isBalanced(broadcast, layout) && offer(broadcast, layout))
+      spread();
+  });
 
   // Loads and stores come before the other tiles of their size, and so set the inner axis.
   SmallVector<std::pair<Value, int>> seeds;
