@@ -98,6 +98,9 @@ def test_a_missing_gradient_fails_the_backward_pass_only(torch):
 LIBRARY = {
     "attention": lambda t: (*t.randn(3, 1, 5, 2, 8).half(), True, 0.5, [3, 0], 30.0, True),
     "matmul": lambda t: (t.randn(2, 5, 8), t.randn(8, 16), t.randn(16), "relu", t.float16),
+    "maxsim": lambda t: (t.randn(2, 4, 8), t.randn(3, 5, 8), t.tensor([5, 1, 2])),
+    "maxsim_pq": lambda t: (t.randn(2, 4, 8), t.ones(3, 5, 2).byte(), t.randn(2, 256, 4)),
+    "pq_encode": lambda t: (t.randn(3, 8), t.randn(2, 256, 4)),
     "softmax": lambda t: (t.randn(3, 20),),
     "rms_norm": lambda t: (t.randn(3, 20), t.randn(20)),
     "layer_norm": lambda t: (t.randn(3, 20), t.randn(20), None, 1e-3),

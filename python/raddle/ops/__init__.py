@@ -3,8 +3,10 @@
 from raddle.ops._attention import attention
 from raddle.ops._grouped_matmul import grouped_matmul
 from raddle.ops._matmul import matmul
+from raddle.ops._maxsim import maxsim
 from raddle.ops._moe import moe
 from raddle.ops._normalization import layer_norm, rms_norm, softmax
+from raddle.ops._pq import maxsim_pq, pq_encode
 from raddle.ops._quantize import QuantizedWeights, dequantize, quantize
 from raddle.ops._routing import moe_route
 from raddle.ops._topk import topk
@@ -16,8 +18,11 @@ __all__ = [
     "grouped_matmul",
     "layer_norm",
     "matmul",
+    "maxsim",
+    "maxsim_pq",
     "moe",
     "moe_route",
+    "pq_encode",
     "quantize",
     "rms_norm",
     "softmax",

@@ -1,0 +1,157 @@
+"""Product quantization: the encoder, and MaxSim straight from the codes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import raddle as rd
+from raddle.ops._arguments import FLOATS, as_rows, check_dtype, check_rank
+from raddle.ops._late_interaction import (
+    Documents,
+    Reader,
+    Tiling,
+    check_queries,
+    choose_mapping,
+    choose_run,
+    choose_tiling,
+    make_scores,
+    score_runs,
+)
+
+CENTROIDS = 256
+_WIDEST = 64  # elements of a centroid
+_COPIED = 2**13  # elements of the codebook in one step of its copy to the chip
+
+
+def _open_decoder(codebook: rd.Array, width: int, tiling: Tiling, on_chip: bool) -> Reader:
+    """Decodes a tile of tokens, which then meets all the queries on the matrix unit."""
+    parts, columns = tiling.depth // width, rd.arange(width)
+    if on_chip:
+        # Neighbouring threads decode neighbouring parts. With the centroids of one code side by
+        # side, they read different banks whatever their codes are.
+        table = rd.local((CENTROIDS * parts, width), codebook.dtype)
+        row = rd.arange(_COPIED // width)[:, None]
+        for start in range(0, CENTROIDS * parts, _COPIED // width):
+            at = start + row
+            table.store((start, 0), codebook.gather((at % parts, at // parts, columns)))
+
+    def decode(document: Any, n: Any, k: Any) -> rd.Tile:
+        codes = document.load((n, k // width), (tiling.tokens, parts)).reshape(-1, 1)
+        part = rd.arange(codes.size, dtype=rd.int32)[:, None] % parts
+        if on_chip:
+            centroids = table.gather((codes.astype(rd.int32) * parts + part, columns))
+        else:
+            centroids = codebook.gather((k // width + part, codes, columns))
+        return centroids.reshape(tiling.tokens, tiling.depth)
+
+    return decode
+
+
+@rd.kernel
+def maxsim_pq_runs(
+    q: rd.Array,
+    codes: rd.Array,
+    lengths: rd.Array | None,
+    offsets: rd.Array | None,
+    candidates: rd.Array | None,
+    codebook: rd.Array,
+    scores: rd.Array,
+    run: int,
+    WIDTH: rd.Const,
+    TILING: rd.Const,
+    ON_CHIP: rd.Const,
+) -> None:
+    documents = Documents(codes, lengths, offsets, candidates)
+    score_runs(
+        q, documents, scores, run, TILING, lambda: _open_decoder(codebook, WIDTH, TILING, ON_CHIP)
+    )
+
+
+@rd.kernel
+def pq_encode_rows(
+    x: rd.Array, codebook: rd.Array, codes: rd.Array, TILE: rd.Const, SPAN: rd.Const = 1024
+) -> None:
+    """The nearest centroid has the largest `x . c - c . c / 2`. `x` is `[..., rows, M, D / M]`."""
+    BM, BK, whole = TILE
+    for *batch, start, m in rd.grid(codes.shape, step=(*[1] * (codes.ndim - 2), SPAN, 1)):
+        vectors, centroids = x[*batch, :, m], codebook[m]
+        chunks = (0,) if whole else range(0, x.shape[-1], BK)
+        squares = rd.zeros(CENTROIDS)
+        for k in chunks:
+            c = centroids.load((0, k), (CENTROIDS, BK))
+            squares += rd.sum(c.astype(rd.float32) ** 2, 1)
+        bias = rd.where(rd.arange(CENTROIDS) < codebook.shape[1], -0.5 * squares, -rd.inf)
+        for row in range(start, min(start + SPAN, vectors.shape[0]), BM):
+            s = rd.zeros((BM, CENTROIDS))
+            for k in chunks:
+                own = c if whole else centroids.load((0, k), (CENTROIDS, BK))
+                s += vectors.load((row, k), (BM, BK)) @ own.T
+            codes[*batch, :, m].store(row, rd.argmax(s + bias, 1))
+
+
+def _check_codebook(codebook: Any, name: str, vectors: Any) -> None:
+    check_dtype("codebook", codebook, (vectors.dtype,))
+    if codebook.ndim != 3 or not 1 <= codebook.shape[1] <= CENTROIDS:
+        raise ValueError(
+            f"`codebook` has shape {codebook.shape}, but needs shape (M, K, D / M) with K from 1 "
+            f"to {CENTROIDS}"
+        )
+    parts, _, width = codebook.shape
+    if parts * width != vectors.shape[-1]:
+        raise ValueError(
+            f"`codebook` has {parts} parts of {width} elements, but `{name}` has vectors of "
+            f"{vectors.shape[-1]}"
+        )
+    if parts < 1 or not 1 <= width <= _WIDEST:
+        raise ValueError(
+            f"`codebook` has {parts} parts of {width} elements, but needs one or more, of 1 to "
+            f"{_WIDEST} elements"
+        )
+
+
+@rd.function
+def maxsim_pq(
+    q: rd.Array,
+    codes: rd.Array,
+    codebook: rd.Array,
+    lengths: rd.Array | None = None,
+    *,
+    offsets: rd.Array | None = None,
+    candidates: rd.Array | None = None,
+) -> rd.Array:
+    """`maxsim` against the documents that `codes[N, Ld, M]` and `codebook[M, 256, D / M]` spell."""
+    check_queries(q)
+    check_dtype("codes", codes, (rd.uint8,))
+    _check_codebook(codebook, "q", q)
+    documents = Documents(codes, lengths, offsets, candidates)
+    scores = make_scores(q, "codes", documents)
+    if codes.shape[-1] != codebook.shape[0]:
+        raise ValueError(
+            f"`codes` has {codes.shape[-1]} codes for a token, but `codebook` has "
+            f"{codebook.shape[0]} parts"
+        )
+    size, width, itemsize = int(q.shape[2]), int(codebook.shape[2]), q.dtype.itemsize
+    chunk = max(256 // itemsize // width, 1) * width
+    tiling = choose_tiling(q, documents, size if size * itemsize <= 512 else None, chunk)
+    # Beside the codebook lie the queries and two decoded tiles.
+    rows = CENTROIDS + max(tiling.queries * tiling.rows, 64) + 2 * tiling.tokens
+    on_chip = tiling.whole and rows * size * itemsize <= rd.target().shared_bytes * 7 // 8
+    run = choose_run(q, documents, scores, tiling)
+    mapping = choose_mapping(documents, tiling)
+    maxsim_pq_runs(q, *documents, codebook, scores, run, width, tiling, on_chip, mapping=mapping)
+    return scores
+
+
+@rd.function
+def pq_encode(x: rd.Array, codebook: rd.Array) -> rd.Array:
+    """The uint8 codes `[..., M]` of `x[..., D]`: the nearest centroids, ties by lower code."""
+    check_dtype("x", x, FLOATS)
+    check_rank("x", x, 1)
+    _check_codebook(codebook, "x", x)
+    parts, _, width = codebook.shape
+    codes: rd.Array = rd.empty((*x.shape[:-1], parts), rd.uint8, like=x)
+    vectors, rows = as_rows(x, codes)
+    tile = (32 if x.dtype is rd.float32 else 64, 16, bool(width <= 16))
+    vectors = vectors.reshape((*vectors.shape[:-1], parts, width))
+    pq_encode_rows(vectors, codebook, rows, tile, mapping=rd.Mapping(cluster=1))
+    return codes
