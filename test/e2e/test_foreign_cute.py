@@ -87,6 +87,13 @@ def test_small_asynchronous_copies(driver, zeros):
     np.testing.assert_array_equal(out[:, :28], source[:, :28])
 
 
+def test_a_barrier_waits_for_copies_in_flight(driver):
+    source, out = integers(32, 16, dtype=np.int8), np.full((32, 16), 99, np.int8)
+    shape = {"grid": (1, 1, 1), "threads": 64, "shared": source.nbytes + 8}
+    launch(driver, "handOver", [address(source), address(out)], [source, out], **shape)
+    np.testing.assert_array_equal(out, source[::-1])
+
+
 @pytest.mark.parametrize(("count", "order"), MATRICES)
 def test_stmatrix_and_ldmatrix(driver, count, order):
     source = np.arange(1, 1 + 64 * count, dtype=np.int16)

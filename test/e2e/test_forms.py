@@ -25,6 +25,7 @@ def run_foreign_kernels(driver):
         cute.test_multicast_boxes(driver, *box)
         cute.test_stored_boxes(driver, *box)
     cute.test_small_asynchronous_copies(driver, zeros=4)
+    cute.test_a_barrier_waits_for_copies_in_flight(driver)
     for matrices in cute.MATRICES:
         cute.test_stmatrix_and_ldmatrix(driver, *matrices)
     for columns in cute.COLUMNS:

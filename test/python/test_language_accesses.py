@@ -1,6 +1,7 @@
 """Arrays, views, indexed accesses, atomics, on-chip arrays and grids."""
 
 import numpy as np
+import pytest
 from support import assert_equal, integers, normal, poisoned
 
 import raddle as rd
@@ -109,15 +110,31 @@ def test_gather_and_scatter(device):
     assert_equal(back, expected)
 
 
-def test_gathered_rows_are_pipelined_into_a_product(emulator):
-    @rd.kernel
-    def kernel(a: rd.Array, ids: rd.Array, b: rd.Array, c: rd.Array):
-        for m in rd.grid(ids.shape[0], step=64):
-            rows, acc = ids.load(m, 64, pad=-1)[:, None], rd.zeros((64, 64))
-            for k in range(0, a.shape[1], 64):
-                acc += a.gather((rows, k + rd.arange(64))) @ b.load((k, 0), (64, 64))
-            c.store((m, 0), acc)
+@rd.kernel
+def gathered_product(a: rd.Array, ids: rd.Array, b: rd.Array, c: rd.Array):
+    for m in rd.grid(ids.shape[0], step=64):
+        rows, acc = ids.load(m, 64, pad=-1)[:, None], rd.zeros((64, 64))
+        for k in range(0, a.shape[1], 64):
+            acc += a.gather((rows, k + rd.arange(64))) @ b.load((k, 0), (64, 64))
+        c.store((m, 0), acc)
 
+
+@pytest.mark.hopper
+@pytest.mark.parametrize("depth", [648, 645], ids=["whole chunks", "a cut chunk"])
+def test_a_loader_does_not_wait_for_gathered_rows(emulator, depth):
+    a = integers((50, 648), -2, 3, np.float16)[:, :depth]
+    b, ids = integers((648, 64), -2, 3, np.float16, 1), integers(200, -1, 51)
+    c = poisoned((200, 64))
+    gathered_product(a, ids, b, c)
+    rows = np.float64(a[ids % 50]) * ((ids >= 0) & (ids < 50))[:, None]
+    assert_equal(c, rows @ b[:depth])
+    ptx = rd.compile(gathered_product, a, ids, b, c)[0].asm["ptx"]
+    # The one wait is at the role's end.
+    assert ptx.count("cp.async.mbarrier.arrive") == ptx.count("cp.async.wait_group") == 1
+
+
+def test_gathered_rows_are_pipelined_into_a_product(emulator):
+    kernel = gathered_product
     a, b = integers((50, 200), -2, 3, np.float16), integers((200, 64), -2, 3, np.float16, 1)
     ids, c = integers(100, -1, 50), poisoned((100, 64))
     kernel(a, ids, b, c)

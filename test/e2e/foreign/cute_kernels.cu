@@ -204,6 +204,26 @@ extern "C" __global__ void stagePieces(const char *in, char *out, int zeros) {
   finish(16, 12);
 }
 
+/// The first warp stages 16 bytes a thread, and hands them to the second without waiting for them.
+extern "C" __global__ void handOver(const uint4 *in, uint4 *out) {
+  using cutlass::arch::ClusterBarrier;
+  auto *staged = reinterpret_cast<uint4 *>(sharedBytes);
+  auto *full = reinterpret_cast<uint64_t *>(staged + 32);
+  if (threadIdx.x == 0)
+    ClusterBarrier::init(full, 32);
+  __syncthreads();
+  if (threadIdx.x < 32) {
+    __pipeline_memcpy_async(staged + threadIdx.x, in + threadIdx.x, 16);
+    cutlass::arch::cpasync_barrier_arrive(full);
+    ClusterBarrier::arrive(full);
+    __pipeline_commit();
+    __pipeline_wait_prior(0);
+  } else {
+    ClusterBarrier::wait(full, 0);
+    out[threadIdx.x - 32] = staged[63 - threadIdx.x];
+  }
+}
+
 /// Copies COUNT 8x8 matrices with stmatrix to `stored`, and with ldmatrix to `loaded`. CuTe's
 /// layouts, which count bits, say which row a lane points at and which elements it holds.
 template <typename Store, typename Load, int COUNT>

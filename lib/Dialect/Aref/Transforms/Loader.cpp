@@ -51,6 +51,16 @@ static void eraseUnused(Value value) {
   }
 }
 
+/// Moves `op`, which only reads, before the program's loops that do not change its operands.
+static void hoist(Operation *op) {
+  while (auto loop = dyn_cast<scf::ForOp>(op->getParentOp())) {
+    if (isGridLoop(loop) ||
+        !llvm::all_of(op->getOperands(), [&](Value v) { return loop.isDefinedOutsideOfLoop(v); }))
+      return;
+    op->moveBefore(loop);
+  }
+}
+
 void aref::computeRowsInRole(FetchOp fetch, int64_t groups, const Target &target) {
   Place place = {getPlace(fetch).role, {}, {}, {}, {}};
   for (Value rows : llvm::SetVector<Value>(llvm::from_range, fetch.getRows())) {
@@ -74,12 +84,14 @@ void aref::computeRowsInRole(FetchOp fetch, int64_t groups, const Target &target
           op, layout, [&](Value tile) { return copies.lookup(skipConversions(tile)); });
       copy->removeAttr(kVectorAttr);
       setPlace(copy, place);
+      hoist(copy);
       copies.map(op->getResults(), copy->getResults());
     }
     OpBuilder builder(stage);
     auto own = StageOp::create(builder, stage.getLoc(), stage.getType(),
                                copies.lookup(skipConversions(rows)));
     setPlace(own, place);
+    hoist(own);
     // The fetches that have no role yet will follow this one.
     rows.replaceUsesWithIf(own, [](OpOperand &use) { return isa<FetchOp>(use.getOwner()); });
     eraseUnused(rows);

@@ -6,6 +6,7 @@
 #include "raddle/Analysis/ValueFlow.h"
 #include "raddle/Dialect/Aref/Transforms/Passes.h"
 #include "raddle/Dialect/Aref/Transforms/Schedule.h"
+#include "raddle/Dialect/TileGPU/IR/Handover.h"
 #include "raddle/Support/Int.h"
 
 #include "mlir/IR/PatternMatch.h"
@@ -36,6 +37,8 @@ private:
     SmallVector<Value> buffers;
     /// Whether the copy engine or the matrix unit touches the slots.
     bool asynchronous;
+    /// Whether slots are handed over with the threads' copies in flight.
+    bool inFlight = false;
   };
 
   int64_t countWarps(ArrayRef<int64_t> roles);
@@ -64,6 +67,13 @@ static bool isEngineFetch(Operation &op) {
 static std::pair<bool, bool> getWorkers(PutOp put) {
   auto fills = put.getBody()->without_terminator();
   return {llvm::any_of(fills, isEngineFetch), fills.empty() || !llvm::all_of(fills, isEngineFetch)};
+}
+
+/// Whether the put gathers rows, from arrays that nothing overwrites meanwhile.
+static bool gathersAhead(PutOp put) {
+  auto fetches = put.getOps<FetchOp>();
+  return llvm::any_of(fetches, [](FetchOp fetch) { return !fetch.getRows().empty(); }) &&
+         llvm::none_of(fetches, [](FetchOp fetch) { return isWritten(fetch.getArray()); });
 }
 
 int64_t Lowering::countWarps(ArrayRef<int64_t> roles) {
@@ -134,16 +144,23 @@ void Lowering::lowerPut(PutOp put, const Ring &ring, Value slot, Value phase) {
     fill(/*byEngine=*/true);
   }
   if (workers.second) {
+    Operation *before = put->getPrevNode();
     fill(/*byEngine=*/false);
-    ArriveOp::create(builder, ring.full, slot, /*converged=*/false, ring.asynchronous,
-                     /*cluster=*/false);
+    ArriveOp::create(builder, ring.full, slot, /*converged=*/false,
+                     ring.asynchronous && !ring.inFlight, /*cluster=*/false);
+    for (Operation *op = before; ring.inFlight && op != put; op = op->getNextNode())
+      if (isa<CopyOp, ArriveOp>(op))
+        op->setAttr(kInFlightAttr, builder.getUnitAttr());
   }
 }
 
 void Lowering::lowerGet(GetOp get, const Ring &ring, Value slot, Value phase) {
   ImplicitLocOpBuilder builder(get.getLoc(), get);
-  if (target.hasRoles())
-    AwaitOp::create(builder, ring.full, slot, phase);
+  if (target.hasRoles()) {
+    auto await = AwaitOp::create(builder, ring.full, slot, phase);
+    if (ring.inFlight && ring.asynchronous)
+      await->setAttr(kFencedAttr, builder.getUnitAttr());
+  }
   get.getBorrow().replaceAllUsesWith(slot);
   for (auto [index, tile] : llvm::enumerate(get.getValues()))
     tile.replaceAllUsesWith(view(builder, ring, index, slot));
@@ -212,6 +229,14 @@ LogicalResult Lowering::lowerRing(CreateOp create) {
   int64_t blocks = create.getMulticast() ? getClusterSize(create) : 1;
   top.setLoc(create.getLoc());
   Ring ring{create, {}, {}, {}, byEngine || mayUse<MmaOp>(*parallel->getParentRegion(), create)};
+  ring.inFlight = target.hasRoles() && llvm::all_of(create->getUsers(), [](Operation *user) {
+                    return !isa<PutOp>(user) || gathersAhead(cast<PutOp>(user));
+                  });
+  if (ring.inFlight) {
+    // A thread's copies must not outlive it.
+    auto end = OpBuilder::atBlockEnd(&parallel.getBodies()[create.getProducer()].front());
+    LandOp::create(end, create.getLoc(), /*pending=*/0);
+  }
   Slots slots{depth};
   if (arena) {
     slots = {depth, create.getOffsetAttr().getInt(), getSlotBytes(create.getType())};
