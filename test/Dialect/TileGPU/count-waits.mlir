@@ -34,3 +34,16 @@ func.func @carried(%x: !s, %acc: !t, %n: index) {
   }
   return
 }
+
+// A wait allows no more dots than an earlier one has left running.
+// CHECK-LABEL: @reversed
+// CHECK: tilegpu.wait %{{[0-9]+}} :
+// CHECK: tilegpu.wait %{{.*}} pending 1 :
+func.func @reversed(%x: !s, %acc: !t) {
+  %f = tilegpu.mma %x, %x, %acc : !s, !s, !t -> !f
+  %g = tilegpu.mma %x, %x, %acc : !s, !s, !t -> !f
+  %d = tilegpu.wait %g : !f
+  %h = tilegpu.mma %x, %x, %acc : !s, !s, !t -> !f
+  %e = tilegpu.wait %f : !f
+  return
+}

@@ -60,12 +60,26 @@ static int64_t countSince(OpOperand &use, SmallPtrSetImpl<OpOperand *> &path) {
   return dots;
 }
 
+/// The most dots that an earlier wait of the block can have left running at `wait`. The assembler
+/// believes a wait that allows more, and then adds one of its own.
+static int64_t countRunning(WaitOp wait) {
+  int64_t dots = 0;
+  for (Operation *op = wait->getPrevNode(); op; op = op->getPrevNode()) {
+    if (auto earlier = dyn_cast<WaitOp>(op))
+      return dots + static_cast<int64_t>(earlier.getPending());
+    if (op->getNumRegions() && contains<MmaOp>(op))
+      break;
+    dots += isa<MmaOp>(op);
+  }
+  return kNever;
+}
+
 namespace {
 struct CountWaits : tilegpu::impl::TileGPUCountWaitsPassBase<CountWaits> {
   void runOnOperation() override {
     getOperation().walk([](WaitOp wait) {
       SmallPtrSet<OpOperand *, 8> path;
-      wait.setPending(countSince(wait.getFutureMutable(), path));
+      wait.setPending(std::min(countSince(wait.getFutureMutable(), path), countRunning(wait)));
     });
   }
 };
