@@ -41,12 +41,12 @@ def choose_blocking(height: int, dtype: rd.DType, matrices: int) -> Blocking:
 
 
 def multiply(
-    read: Callable[..., rd.Tile], matrices: Sequence[Any], n: Any, blocking: Blocking
+    read: Callable[..., rd.Tile], matrices: Sequence[Any], depth: Any, n: Any, blocking: Blocking
 ) -> list[Any]:
     """In a kernel: the rows that `read` gives at each depth, times tiles of matrices `[N, K]`."""
     BM, BN, BK = blocking
     sums = [rd.zeros((BN, BM) if blocking.weights_first else (BM, BN)) for _ in matrices]
-    for k in range(0, matrices[0].shape[1], BK):
+    for k in range(0, depth, BK):
         x = read(k)
         for i, matrix in enumerate(matrices):
             w = matrix.load((n, k), (BN, BK))
@@ -64,7 +64,9 @@ def grouped_tiles(
     for i, n in rd.grid((listed.count[0], y.shape[1]), step=(1, BN)):
         e, rows = listed.read(i)
         own = x[rows.start : rows.stop if e >= 0 else 0]
-        [product] = multiply(lambda k, own=own: own.load((0, k), (BM, BK)), [w[e]], n, BLOCKING)
+        [product] = multiply(
+            lambda k, own=own: own.load((0, k), (BM, BK)), [w[e]], x.shape[1], n, BLOCKING
+        )
         y[rows].store((0, n), product)
 
 

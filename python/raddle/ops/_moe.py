@@ -11,28 +11,31 @@ from raddle.ops._grouping import Tiles, sort_by_expert
 
 
 def silu(x: rd.Tile) -> Any:
-    root = rd.rsqrt(1 + rd.exp(-x))  # a tenth of the instructions of an exact division
-    return x * root * root
+    """Through `tanh`, because an exact division branches for each element."""
+    half = x * 0.5
+    return rd.fma(half, rd.tanh(half), half)
 
 
 @rd.kernel
 def gated_tiles(
     x: rd.Array,
     tokens: rd.Array,
-    w: rd.Array,
+    gates: rd.Array,
+    ups: rd.Array,
     hidden: rd.Array,
     tiles: tuple[Any, ...],
     BLOCKING: rd.Const,
 ) -> None:
     """`silu(gate) * up` for each row, which is read from its token's place in `x`."""
     BM, BN, BK = BLOCKING
-    listed, half = Tiles(*tiles), w.shape[1] // 2
-    for i, n in rd.grid((listed.count[0], half), step=(1, BN)):
+    listed = Tiles(*tiles)
+    for i, n in rd.grid((listed.count[0], hidden.shape[1]), step=(1, BN)):
         e, rows = listed.read(i)
         own = tokens[rows].load(0, BM, pad=-1)[:, None]
         gate, up = multiply(
             lambda k, own=own: x.gather((own, k + rd.arange(BK))),
-            [w[e, :half], w[e, half:]],
+            [gates[e], ups[e]],
+            x.shape[1],
             n,
             BLOCKING,
         )
@@ -84,7 +87,15 @@ def moe(x: rd.Array, w1: rd.Array, w2: rd.Array, weights: rd.Array, ids: rd.Arra
     height = choose_height(slots, experts, x.dtype)
     tokens, rows, tiles = sort_by_expert(ids, experts, height)
     hidden, outputs = _rows(slots, inner, x), _rows(slots, size, x)
-    gated_tiles(x, tokens, w1, hidden, tiles, choose_blocking(height, x.dtype, matrices=2))
+    gated_tiles(
+        x,
+        tokens,
+        w1[:, :inner],
+        w1[:, inner:],
+        hidden,
+        tiles,
+        choose_blocking(height, x.dtype, matrices=2),
+    )
     down = choose_blocking(height, x.dtype, matrices=1)
     grouped_tiles(hidden[:, :inner], w2, outputs, tiles, down)
     with rd.tuning():
