@@ -1,3 +1,7 @@
 """Work over several GPUs, with torch.distributed. Importing this package imports PyTorch."""
 
-__all__: list[str] = []
+from raddle.distributed._link import RankError
+from raddle.distributed._pages import CacheShape, Requests
+from raddle.distributed._sharded import ShardedMoE
+
+__all__ = ["CacheShape", "RankError", "Requests", "ShardedMoE"]
