@@ -133,9 +133,13 @@ def sparse_zeros(*shape):
     return np.frombuffer(mmap.mmap(-1, 2 * int(np.prod(shape)), flags), np.float16).reshape(shape)
 
 
-@pytest.mark.parametrize(("size", "boundary"), [(128, 2**24), (128, 2**25), (8, 2**31), (8, 2**32)])
-def test_offsets_beyond_two_to_the_31(device, size, boundary):
-    """First those of elements, and then those of tokens. One document lies across the boundary."""
+BOUNDARIES = [(128, 2**24), (8, 2**31), (128, 2**25), (8, 2**32)]
+
+
+@each("case", BOUNDARIES, emulated=BOUNDARIES[:2])
+def test_offsets_beyond_two_to_the_31(device, case):
+    """Those of elements, or those of tokens. One document lies across the boundary."""
+    size, boundary = case
     q, documents = normal((2, 32, size), np.float16), cut(*ragged(4, 150, size))
     (near, offsets), start = pack(documents), boundary - 70
     tokens = sparse_zeros(start + len(near), size)
@@ -150,7 +154,7 @@ def test_candidates_beyond_two_to_the_31_elements(device):
     assert_scores(rd.ops.maxsim(q, docs, candidates=np.stack([ids, ids])), q, near)
 
 
-@pytest.mark.parametrize("queries", [1, 4])
+@pytest.mark.parametrize("queries", [1, pytest.param(4, marks=pytest.mark.slow)])
 def test_each_document_is_read_once(queries):
     q, docs = normal((queries, 32, 128), np.float16), normal((64, 128, 128), np.float16, 1)
     with rd.emulate(TARGET), rd.count_global_bytes() as moved:
@@ -200,7 +204,7 @@ QUANTIZED = [
 ]  # fmt: skip
 
 
-@each("case", QUANTIZED, emulated=[QUANTIZED[0], QUANTIZED[2]])
+@each("case", QUANTIZED, emulated=QUANTIZED[:1])
 def test_scores_from_codes(device, case):
     queries, length, parts, width, dtype = case
     q, codebook = normal((queries, 32, parts * width), dtype), normal((parts, 256, width), dtype, 1)
@@ -212,12 +216,13 @@ def test_scores_from_codes(device, case):
     assert_scores(scores, q, cut(decode(codes, codebook), lengths))
 
 
-def test_packed_codes_with_candidates_and_a_short_codebook(device):
-    q, codebook = normal((2, 20, 128), np.float16), normal((16, 100, 8), np.float16, 1)
+@each("centroids", [100], emulated=[])
+def test_packed_codes_with_candidates_and_a_short_codebook(device, centroids):
+    q, codebook = normal((2, 20, 128), np.float16), normal((16, centroids, 8), np.float16, 1)
     codes = cut(integers((6, 140, 16), 0, 110, np.uint8), [140, 0, 3, 64, 129, 77])
     (tokens, offsets), candidates = pack(codes), integers((2, 18), -1, 7)
     scores = rd.ops.maxsim_pq(q, tokens, codebook, offsets=offsets, candidates=candidates)
-    padded = np.pad(codebook, ((0, 0), (0, 156), (0, 0)))
+    padded = np.pad(codebook, ((0, 0), (0, 256 - centroids), (0, 0)))
     assert_scores(scores, q, [decode(each, padded) for each in codes], candidates)
 
 

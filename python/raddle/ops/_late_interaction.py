@@ -28,6 +28,7 @@ class Tiling(NamedTuple):
     tokens: int  # of a document, in one step
     depth: int  # of one product
     whole: bool  # whether that covers D, so that the queries stay on the chip
+    has_loader: bool  # whether the target gives loads a role of their own
 
 
 class Documents(NamedTuple):
@@ -38,9 +39,10 @@ class Documents(NamedTuple):
     offsets: Any
     candidates: Any
 
-    def get(self, query: Any, place: Any) -> Any:
+    def get(self, query: Any, place: Any, is_wanted: Any = True) -> Any:
         """The document at a place in a query's scores. Being a view, it stays inside `tokens`."""
         n = place if self.candidates is None else rd.int64(self.candidates[query, place])
+        n = n if is_wanted else -1
         if self.offsets is not None:
             return self.tokens[self.offsets[n] : self.offsets[1:][n]]
         if self.lengths is not None:
@@ -71,7 +73,7 @@ def score_runs(
     open_reader: Callable[[], Reader],
 ) -> None:
     """One loop goes through the tiles of all documents of a run, so loads run ahead across them."""
-    G, BM, _, BN, BK, _ = tiling
+    G, BM, _, BN, BK, _, has_loader = tiling
     run = min(max(run, 1), RUN)
     for index, i in rd.grid((rd.cdiv(scores.shape[1], run), q.shape[0]), step=(1, G)):
         first, row = index * run, rd.arange(G * BM)[:, None]
@@ -82,7 +84,7 @@ def score_runs(
         def read_queries(i: Any, row: rd.Tile, m: Any, k: Any) -> Any:
             if G == 1:
                 return q[i].load((m, k), (BM, BK))
-            return q.gather((i + row // BM, m + row % BM, k + rd.arange(BK)))
+            return q.gather((i + row // BM, row % BM, k + rd.arange(BK)))
 
         total = rd.zeros((G, RUN))
         for m in (0,) if tiling.fits else range(0, q.shape[1], BM):
@@ -90,7 +92,9 @@ def score_runs(
             best = rd.full((G * BM, RUN), -rd.inf)
             j = n = rd.int64(0)  # the document, and the token in it
             for _ in range(steps):
-                document, n = documents.get(i, first + j), max(n, 0)
+                # Without a role of their own, loads run on past the last step. They find nothing.
+                is_wanted = has_loader or j < own.shape[1]
+                document, n = documents.get(i, first + j, is_wanted), rd.maximum(n, 0)
                 if x is not None:
                     s = x @ read(document, n, 0).T
                 else:
@@ -103,7 +107,7 @@ def score_runs(
                 ends = n + BN >= document.shape[0]
                 j, n = j + rd.int64(ends), rd.where(ends, 0, n + BN)
             # The sum crosses warps, so it is taken once for the whole run.
-            best = rd.where(m + row % BM < q.shape[1], best, 0)
+            best = rd.where((m + row if G == 1 else row % BM) < q.shape[1], best, 0)
             total += rd.sum(best.reshape(G, BM, RUN), 1)
         own.store((i, 0), total)
 
@@ -152,7 +156,8 @@ def _typical_length(documents: Documents) -> Any:
 
 def choose_tiling(q: Any, documents: Documents, depth: int | None, chunk: int) -> Tiling:
     """`depth` covers D, if any does that a tile may have. `chunk` is the depth otherwise."""
-    is_wide = multiplies_from_shared(rd.target()) and q.dtype is not rd.float32
+    has_loader = multiplies_from_shared(rd.target())
+    is_wide = has_loader and q.dtype is not rd.float32
     most = 64 if q.dtype is rd.float32 else 256 if is_wide else 128
     rows = size_class(q.shape[1], [rows for rows in (32, 64, 128, 256) if rows <= most])
     queries = 1
@@ -172,14 +177,14 @@ def choose_tiling(q: Any, documents: Documents, depth: int | None, chunk: int) -
     depth = depth if depth and whole else chunk
     while tokens > 32 and tokens * depth * q.dtype.itemsize > tile_bytes:
         tokens //= 2
-    return Tiling(queries, rows or most, rows is not None, tokens, depth, whole)
+    return Tiling(queries, rows or most, rows is not None, tokens, depth, whole, has_loader)
 
 
 def choose_run(q: Any, documents: Documents, scores: Any, tiling: Tiling) -> Any:
     """As long as it may be for all processors to have equally many runs."""
     places, batches = scores.shape[1], rd.cdiv(q.shape[0], tiling.queries)
     # Without a role that loads, a processor runs several blocks at once.
-    blocks = rd.target().processors * (1 if multiplies_from_shared(rd.target()) else 2)
+    blocks = rd.target().processors * (1 if tiling.has_loader else 2)
     rounds = rd.cdiv(rd.cdiv(places, RUN) * batches, blocks)
     run = rd.cdiv(places, rounds * blocks // batches)
     if documents.candidates is not None:
@@ -189,13 +194,13 @@ def choose_run(q: Any, documents: Documents, scores: Any, tiling: Tiling) -> Any
 
 
 def choose_mapping(documents: Documents, tiling: Tiling) -> rd.Mapping:
-    if not multiplies_from_shared(rd.target()):
+    if not tiling.has_loader:
         return rd.Mapping()
     # A cluster would pair batches of queries, of which there is often only one.
     mapping = rd.Mapping(cluster=1, persistent=True)
     if documents.candidates is None:
         return mapping
     # Following candidates takes more registers than two groups would leave the role that loads.
-    return mapping.replace(
-        **{"groups": 1} if tiling.rows <= 64 else {"groups": 2, "registers": 216}
-    )
+    if tiling.rows <= 64:
+        return mapping.replace(groups=1)
+    return mapping.replace(groups=2, registers=216)

@@ -6,6 +6,7 @@ from typing import Any
 
 import raddle as rd
 from raddle.ops._arguments import FLOATS, as_rows, check_dtype, check_rank
+from raddle.ops._chips import multiplies_from_shared
 from raddle.ops._late_interaction import (
     Documents,
     Reader,
@@ -68,6 +69,27 @@ def maxsim_pq_runs(
 
 
 @rd.kernel
+def pad_rows(x: rd.Array, y: rd.Array, WIDTH: rd.Const, ROWS: rd.Const = 32) -> None:
+    for *batch, row in rd.grid(x.shape[:-1], step=(*[1] * (x.ndim - 2), ROWS)):
+        y[*batch].store((row, 0), x[*batch].load((row, 0), (ROWS, WIDTH)))
+
+
+def _pad_rows(x: Any, width: int) -> Any:
+    y = rd.empty((*x.shape[:-1], width), x.dtype, like=x)
+    pad_rows(x, y, width)
+    return y
+
+
+def _split(vectors: Any, codebook: Any) -> Any:
+    """A view with an axis for the parts."""
+    return vectors.reshape((*vectors.shape[:-1], codebook.shape[0], codebook.shape[2]))
+
+
+def _next_power_of_two(n: int) -> int:
+    return 1 << (n - 1).bit_length()
+
+
+@rd.kernel
 def pq_encode_rows(
     x: rd.Array, codebook: rd.Array, codes: rd.Array, TILE: rd.Const, SPAN: rd.Const = 1024
 ) -> None:
@@ -109,6 +131,21 @@ def _check_codebook(codebook: Any, name: str, vectors: Any) -> None:
         )
 
 
+def _choose_tiling(q: Any, documents: Documents, parts: int, width: int) -> tuple[Tiling, bool]:
+    """Also whether the codebook is kept on the chip."""
+    # Threads share a power of two of parts evenly. Those that are added decode to zeros.
+    size, itemsize = _next_power_of_two(parts) * width, q.dtype.itemsize
+    chunk = min(size, 256 // itemsize)
+    tiling = choose_tiling(q, documents, size if size * itemsize <= 512 else None, chunk)
+    rows = tiling.queries * tiling.rows
+    if not tiling.whole and rows > 128:
+        # A sum that is still open leaves the decoder too few registers.
+        tiling = tiling._replace(queries=max(tiling.queries // 2, 1))
+    # Beside the codebook lie the queries and two decoded tiles.
+    needed = (CENTROIDS + max(rows, 64) + 2 * tiling.tokens) * size * itemsize
+    return tiling, tiling.whole and needed <= rd.target().shared_bytes * 7 // 8
+
+
 @rd.function
 def maxsim_pq(
     q: rd.Array,
@@ -130,12 +167,12 @@ def maxsim_pq(
             f"`codes` has {codes.shape[-1]} codes for a token, but `codebook` has "
             f"{codebook.shape[0]} parts"
         )
-    size, width, itemsize = int(q.shape[2]), int(codebook.shape[2]), q.dtype.itemsize
-    chunk = max(256 // itemsize // width, 1) * width
-    tiling = choose_tiling(q, documents, size if size * itemsize <= 512 else None, chunk)
-    # Beside the codebook lie the queries and two decoded tiles.
-    rows = CENTROIDS + max(tiling.queries * tiling.rows, 64) + 2 * tiling.tokens
-    on_chip = tiling.whole and rows * size * itemsize <= rd.target().shared_bytes * 7 // 8
+    parts, width = int(codebook.shape[0]), _next_power_of_two(int(codebook.shape[2]))
+    if width != codebook.shape[2]:
+        # A centroid then moves as whole vectors. The zeros between the parts add nothing.
+        q = _pad_rows(_split(q, codebook), width).reshape((*q.shape[:2], parts * width))
+        codebook = _pad_rows(codebook, width)
+    tiling, on_chip = _choose_tiling(q, documents, parts, width)
     run = choose_run(q, documents, scores, tiling)
     mapping = choose_mapping(documents, tiling)
     maxsim_pq_runs(q, *documents, codebook, scores, run, width, tiling, on_chip, mapping=mapping)
@@ -151,7 +188,7 @@ def pq_encode(x: rd.Array, codebook: rd.Array) -> rd.Array:
     parts, _, width = codebook.shape
     codes: rd.Array = rd.empty((*x.shape[:-1], parts), rd.uint8, like=x)
     vectors, rows = as_rows(x, codes)
-    tile = (32 if x.dtype is rd.float32 else 64, 16, bool(width <= 16))
-    vectors = vectors.reshape((*vectors.shape[:-1], parts, width))
-    pq_encode_rows(vectors, codebook, rows, tile, mapping=rd.Mapping(cluster=1))
+    is_wide = multiplies_from_shared(rd.target()) and x.dtype is not rd.float32
+    tile = (64 if is_wide else 32, 16, bool(width <= 16))
+    pq_encode_rows(_split(vectors, codebook), codebook, rows, tile, mapping=rd.Mapping(cluster=1))
     return codes
