@@ -40,3 +40,47 @@ func.func @stores_in_loops(%a: !a, %b: !a, %n: index) {
   }
   return
 }
+
+// One barrier serves all the reads after a store, also those in a loop that stores nothing.
+// CHECK-LABEL: @reads_after_one_barrier
+// CHECK: tile.store %{{.*}}, %arg0
+// CHECK-NEXT: tilegpu.sync role
+// CHECK-NOT: tilegpu.sync
+// CHECK: return
+func.func @reads_after_one_barrier(%a: !a, %b: !a, %n: index) {
+  %c128 = arith.constant 128 : index
+  %x = arith.constant dense<1.0> : !t
+  tile.grid (%i) in (%c128) step [128] {
+    tile.store %x, %a[%i] : !t -> !a
+    %y = tile.load %a[%n] : !a -> !t
+    scf.for %j = %i to %n step %c128 {
+      %z = tile.load %a[%j] : !a -> !t
+      %sum = arith.addf %y, %z : !t
+      tile.store %sum, %b[%j] : !t -> !a
+    }
+  }
+  return
+}
+
+// A barrier before a loop does not serve a read that follows the store of an earlier trip.
+// CHECK-LABEL: @store_of_an_earlier_trip
+// CHECK: tilegpu.sync role
+// CHECK: scf.for
+// CHECK: tilegpu.sync role
+// CHECK-NEXT: tile.load %arg0
+// CHECK: tilegpu.sync role
+// CHECK-NEXT: tile.store
+func.func @store_of_an_earlier_trip(%a: !a, %n: index) {
+  %c128 = arith.constant 128 : index
+  %x = arith.constant dense<1.0> : !t
+  tile.grid (%i) in (%c128) step [128] {
+    tile.store %x, %a[%i] : !t -> !a
+    %y = tile.load %a[%n] : !a -> !t
+    scf.for %j = %i to %n step %c128 {
+      %z = tile.load %a[%i] : !a -> !t
+      %sum = arith.addf %y, %z : !t
+      tile.store %sum, %a[%j] : !t -> !a
+    }
+  }
+  return
+}

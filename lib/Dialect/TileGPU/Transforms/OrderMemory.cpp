@@ -57,20 +57,41 @@ static bool onlyAdds(Operation *op) {
   return store ? store.getAdd() : isa<tile::AtomicAddOp>(op) && op->use_empty();
 }
 
+/// Whether every path to `op` from one of `hazards` already passes one of `barriers`.
+static bool isShielded(Operation *op, ArrayRef<Operation *> hazards,
+                       const DenseSet<Operation *> &barriers) {
+  auto holdsHazard = [&](Operation *outer) {
+    return llvm::any_of(hazards, [&](Operation *hazard) { return outer->isAncestor(hazard); });
+  };
+  for (Operation *before = op->getPrevNode(); before; before = before->getPrevNode()) {
+    if (barriers.contains(before))
+      return true;
+    if (holdsHazard(before))
+      return false;
+  }
+  Operation *parent = op->getParentOp();
+  return (isa<scf::IfOp>(parent) || (isa<scf::ForOp>(parent) && !holdsHazard(parent))) &&
+         isShielded(parent, hazards, barriers);
+}
+
 static void orderRole(Block &role) {
   SmallVector<AccessOpInterface> accesses;
   role.walk([&](AccessOpInterface access) { accesses.push_back(access); });
 
+  DenseSet<Operation *> barriers;
   for (auto [index, access] : llvm::enumerate(accesses)) {
-    // The next iteration of the grid takes over the memory of an on-chip array.
-    bool conflicts = isa<FillOp>(*access), byEngine = false;
+    SmallVector<Operation *> hazards;
+    bool byEngine = false;
     for (auto [otherIndex, other] : llvm::enumerate(accesses)) {
       if (!mayConflict(other, access) || (onlyAdds(other) && onlyAdds(access)) ||
           (otherIndex >= index && !shareLoop(access, other)))
         continue;
-      conflicts = true;
+      hazards.push_back(other);
       byEngine |= isEngineStore(other) || isEngineStore(access);
     }
+    // The next iteration of the grid takes over the memory of an on-chip array.
+    bool conflicts = isa<FillOp>(*access) || byEngine ||
+                     (!hazards.empty() && !isShielded(access, hazards, barriers));
     // A store through a slot waits for the slot's readers, and the slot's next fetch for the store.
     auto buffered = dyn_cast<BufferedStoreOp>(*access);
     if (buffered && isa<SharedType>(buffered.getBuffer().getType())) {
@@ -83,7 +104,7 @@ static void orderRole(Block &role) {
     if (byEngine)
       DrainOp::create(builder, access.getLoc(), /*buffers=*/false);
     if (conflicts)
-      SyncOp::create(builder, access.getLoc(), Scope::Role);
+      barriers.insert(SyncOp::create(builder, access.getLoc(), Scope::Role));
   }
 
   // The engine must not read the shared memory of a block that has exited.
