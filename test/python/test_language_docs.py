@@ -12,7 +12,7 @@ import raddle as rd
 from raddle import language
 
 
-@pytest.mark.parametrize("page", ["tutorial.md", "library.md"])
+@pytest.mark.parametrize("page", ["tutorial.md", "library.md", "sparse.md"])
 def test_the_code_of_a_page_runs(emulator, tmp_path, monkeypatch, page):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
     assert blocks

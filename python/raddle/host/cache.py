@@ -50,12 +50,18 @@ def load(key: str) -> dict[str, bytes] | None:
     return entry
 
 
-def write_atomically(path: str, data: bytes) -> None:
-    """A reader sees the old file or the new one, even if this process is killed."""
+def write_atomically(path: str, *parts: bytes | memoryview, durable: bool = False) -> None:
+    """A reader sees the old file or the new one, even if this process is killed.
+
+    With `durable`, that also holds if the machine stops.
+    """
     scratch = f"{path}.{os.urandom(8).hex()}.tmp"
     try:
         with open(scratch, "xb") as file:
-            file.write(data)
+            file.writelines(parts)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
         os.replace(scratch, path)
     except OSError as error:
         raise OSError(error.errno, error.strerror, path) from None
@@ -64,13 +70,15 @@ def write_atomically(path: str, data: bytes) -> None:
             os.unlink(scratch)
 
 
-def write_file(path: str | os.PathLike[str], data: bytes) -> None:
+def write_file(
+    path: str | os.PathLike[str], *parts: bytes | memoryview, durable: bool = False
+) -> None:
     """Writes a file that the user named."""
     if os.path.exists(os.fspath(path)) and not os.path.isfile(path):  # a pipe or a device stays
         with open(path, "wb") as file:
-            file.write(data)
+            file.writelines(parts)
     else:
-        write_atomically(os.path.realpath(path), data)
+        write_atomically(os.path.realpath(path), *parts, durable=durable)
 
 
 def store(key: str, entry: dict[str, bytes]) -> None:
