@@ -14,8 +14,9 @@ from pathlib import Path
 
 from catalog import KERNELS, OPTIMA, OPTIMUM, Kernel, Mapping, portable
 from packing import pack_package
-from runner import torch_checks
+from runner import calls, torch_checks
 from runner.cases import HOPPER, LIBRARY, MANIFEST, TARGETS, Case, select, write_manifest
+from runner.package import CODE
 from sources import ROOT
 
 MAX_BYTES = 55 * 2**20
@@ -106,7 +107,7 @@ def build(build_dir: Path, out: Path, patterns: Sequence[str]) -> str:
     if out.exists() and any(out.iterdir()) and not (out / MANIFEST).exists():
         raise BuildError(f"{out} is not a kit, and will not be replaced")
     cases, recipes = plan(KERNELS)
-    cases = select([*cases, *torch_checks.CASES], patterns)
+    cases = select([*cases, *calls.CASES, *torch_checks.CASES], patterns)
     if not cases:
         raise BuildError("no case matches --only")
     bundles = sorted({case.bundle for case in cases} & recipes.keys())
@@ -127,8 +128,8 @@ def build(build_dir: Path, out: Path, patterns: Sequence[str]) -> str:
         absent = {bundle for bundle, exists in zip(bundles, made, strict=True) if not exists}
         cases = [case for case in cases if case.bundle not in absent]
         write_manifest(kit, cases)
-        if any(case.kernel == torch_checks.KERNEL for case in cases):
-            pack_package(build_dir, kit)
+        if any(case.bundle == CODE for case in cases):
+            pack_package(build_dir, kit, cases)
 
         size = sum(file.stat().st_size for file in kit.rglob("*"))
         if size >= MAX_BYTES:

@@ -1,18 +1,19 @@
-"""Puts the Python package into a kit, with the code that the PyTorch checks will ask for."""
+"""Puts the Python package into a kit, with the code that its cases will ask for."""
 
 import importlib
 import pickle
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from runner.cases import LIBRARY
+from runner import calls, torch_checks
+from runner.cases import LIBRARY, Case
 from runner.package import CODE, PACKAGES, SOURCES, request_key
-from runner.torch_checks import compile_all
 from sources import ROOT
 
 
-def _record_code() -> dict[str, Any]:
+def _record_code(cases: Sequence[Case]) -> dict[str, Any]:
     compiling: Any = importlib.import_module("raddle.host.compiling")
     answers, fetch_or_compile = {}, compiling.fetch_or_compile
 
@@ -21,17 +22,20 @@ def _record_code() -> dict[str, Any]:
         return code
 
     compiling.fetch_or_compile = record
-    compile_all(importlib.import_module("raddle"))
+    rd = importlib.import_module("raddle")
+    if any(case.kernel == torch_checks.KERNEL for case in cases):
+        torch_checks.compile_all(rd)
+    calls.compile_all(rd, cases)
     return answers
 
 
-def pack_package(build_dir: Path, kit: Path) -> None:
+def pack_package(build_dir: Path, kit: Path, cases: Sequence[Case]) -> None:
     package, sources = kit / PACKAGES / "raddle", kit / SOURCES
     skip = shutil.ignore_patterns("__pycache__", "lib")
     shutil.copytree(build_dir / "python" / "raddle", package, ignore=skip)
     (package / "lib").mkdir()
     shutil.copy(build_dir / "lib" / LIBRARY, package / "lib")
-    (kit / CODE).write_bytes(pickle.dumps(_record_code()))
+    (kit / CODE).write_bytes(pickle.dumps(_record_code(cases)))
 
     shutil.copytree(ROOT / "python" / "src", sources)
     shutil.copytree(ROOT / "include" / "raddle-c", sources / "raddle-c")

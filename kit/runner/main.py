@@ -7,10 +7,11 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from runner import torch_checks
+from runner import calls, torch_checks
 from runner.cases import Case, read_manifest, select
 from runner.check import Setup, check
 from runner.isolation import ChildError, Isolator
+from runner.package import CODE
 from runner.report import format_report
 from runner.results import CUT_SHORT, FAILED, PASSED, Journal, Result
 
@@ -57,9 +58,9 @@ def _order(cases: Sequence[Case], journal: Journal, redo: str | None) -> list[Ca
 
 def _run_case(isolator: Isolator, setup: Setup, case: Case, limit: float, left: float) -> Result:
     run = check
-    if case.kernel == torch_checks.KERNEL:
+    if case.bundle == CODE:
         # These may have to build the extension, and to start PyTorch's compiler.
-        run, limit = torch_checks.check, 3 * limit
+        run, limit = calls.check if calls.is_call(case) else torch_checks.check, 3 * limit
     try:
         return isolator.call(min(limit, left), run, setup, case)
     except TimeoutError:
@@ -79,7 +80,7 @@ def _run(kit: Path, args: argparse.Namespace) -> int:
         raise ValueError(f"{device}: Raddle needs sm_80 or later, gfx942 or gfx950")
     cases = [case for case in select(read_manifest(kit), args.only) if case.runs_on(target)]
     if args.emulator:
-        cases = [case for case in cases if not case.timed and case.kernel != torch_checks.KERNEL]
+        cases = [case for case in cases if not case.timed and case.bundle != CODE]
     if not cases:
         raise ValueError("no case that can run here matches --only")
 

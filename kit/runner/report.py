@@ -3,11 +3,17 @@
 import re
 from collections.abc import Sequence
 
+from runner.calls import CALLS, is_call
 from runner.cases import Case
-from runner.formulas import formula_of
+from runner.formulas import Formula, formula_of
 from runner.results import FAILED, PASSED, Result
+from runner.trials import LibraryCall
 
 Outcomes = Sequence[tuple[Case, Result]]
+
+
+def _peer_of(case: Case) -> Formula | LibraryCall:
+    return CALLS[case.kernel] if is_call(case) else formula_of(case)
 
 
 def _align(rows: Sequence[Sequence[str]]) -> list[str]:
@@ -24,7 +30,7 @@ def _check_cells(case: Case, result: Result) -> list[str]:
 def _speed_cells(case: Case, result: Result) -> list[str]:
     if result.ratio is None:
         return [""] * 3
-    formula = formula_of(case)
+    formula = _peer_of(case)
     return [
         f"{result.speed:.4g} {formula.unit}",
         f"{result.baseline_speed:.4g} {formula.baseline_name}",
@@ -45,7 +51,7 @@ def _goals(outcomes: Outcomes) -> list[str]:
         )
         lines.append(
             f"goal {'met' if result.ratio >= case.goal else 'MISSED'}: {case.name} runs at "
-            f"{result.ratio:.3f}x {formula_of(case).baseline_name}, and the goal is "
+            f"{result.ratio:.3f}x {_peer_of(case).baseline_name}, and the goal is "
             f"{case.goal}x; the best mapping so far is {mapping}, at {best:.3f}x"
         )
     return lines
