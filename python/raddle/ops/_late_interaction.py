@@ -198,9 +198,9 @@ def choose_mapping(documents: Documents, tiling: Tiling) -> rd.Mapping:
         return rd.Mapping()
     # A cluster would pair batches of queries, of which there is often only one.
     mapping = rd.Mapping(cluster=1, persistent=True)
-    if documents.candidates is None:
+    is_short = tiling.queries * tiling.rows <= 64
+    if documents.candidates is None and (tiling.whole or is_short):
         return mapping
-    # Following candidates takes more registers than two groups would leave the role that loads.
-    if tiling.rows <= 64:
-        return mapping.replace(groups=1)
-    return mapping.replace(groups=2, registers=216)
+    # Following candidates or gathering queries takes more registers than two groups would leave
+    # the role that loads.
+    return mapping.replace(groups=1) if is_short else mapping.replace(groups=2, registers=216)

@@ -37,12 +37,13 @@ def _open_decoder(codebook: rd.Array, width: int, tiling: Tiling, on_chip: bool)
             table.store((start, 0), codebook.gather((at % parts, at // parts, columns)))
 
     def decode(document: Any, n: Any, k: Any) -> rd.Tile:
-        codes = document.load((n, k // width), (tiling.tokens, parts)).reshape(-1, 1)
+        first = k // tiling.depth * parts
+        codes = document.load((n, first), (tiling.tokens, parts)).reshape(-1, 1)
         part = rd.arange(codes.size, dtype=rd.int32)[:, None] % parts
         if on_chip:
             centroids = table.gather((codes.astype(rd.int32) * parts + part, columns))
         else:
-            centroids = codebook.gather((k // width + part, codes, columns))
+            centroids = codebook.gather((first + part, codes, columns))
         return centroids.reshape(tiling.tokens, tiling.depth)
 
     return decode
