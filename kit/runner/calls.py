@@ -4,7 +4,7 @@ import importlib
 from collections.abc import Sequence
 from typing import Any
 
-from runner import sparse_calls
+from runner import retrieval_calls, sparse_calls
 from runner.cases import TARGETS, Case
 from runner.check import Setup
 from runner.package import CODE, import_package
@@ -12,6 +12,7 @@ from runner.results import FAILED, PASSED, Result
 from runner.timing import time_pair
 
 MODULES = [
+    retrieval_calls,
     sparse_calls,
 ]
 CALLS = {call.name: call for module in MODULES for call in module.CALLS}
@@ -25,6 +26,7 @@ CASES = [
         operands=[],
         timed=shape in call.timed,
         goal=call.timed.get(shape),
+        floor=call.floors.get(shape),
         target=None,
     )
     for call in CALLS.values()

@@ -43,6 +43,8 @@ class Case:
     timed: bool = False
     # The least speed, as a multiple of the baseline's, that the project aims for.
     goal: float | None = None
+    # The least speed in its own unit that the project aims for, on an H100.
+    floor: float | None = None
     # A key of the formula's rivals, which then stands in for its baseline.
     rival: str | None = None
     # What the bundle is for. None runs on any GPU.

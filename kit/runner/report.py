@@ -41,6 +41,12 @@ def _speed_cells(case: Case, result: Result) -> list[str]:
 def _goals(outcomes: Outcomes) -> list[str]:
     lines = []
     for case, result in outcomes:
+        if case.floor is not None and result.speed is not None:
+            lines.append(
+                f"goal {'met' if result.speed >= case.floor else 'MISSED'}: {case.name} runs at "
+                f"{result.speed:.4g} {_peer_of(case).unit}, and the goal for an H100 is "
+                f"{case.floor:.4g}"
+            )
         if case.goal is None or result.ratio is None:
             continue
         best, mapping = max(

@@ -1,7 +1,7 @@
 """How a whole call of the library is described to the kit."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 Shape = tuple[int, ...]
@@ -36,3 +36,5 @@ class LibraryCall:
     checked: Sequence[Shape]
     # Each with its goal, as a multiple of the baseline's speed, or None.
     timed: dict[Shape, float | None]
+    # For some of those shapes, the goal on an H100 in the call's own unit.
+    floors: dict[Shape, float] = field(default_factory=dict)

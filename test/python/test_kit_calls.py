@@ -39,3 +39,10 @@ def test_the_report_names_the_unit_the_baseline_and_the_goal():
     report = format_report([(case, Result(PASSED, speed=300, baseline_speed=400))], pending=0)
     assert "300 queries/s" in report
     assert f"goal MISSED: {case.name} runs at 0.750x cuSPARSE+topk" in report
+
+
+@pytest.mark.parametrize(("speed", "verdict"), [(2.9, "met"), (2.8, "MISSED")])
+def test_the_report_judges_a_speed_by_its_floor(speed, verdict):
+    case = next(case for case in calls.CASES if case.kernel == "maxsim" and case.floor)
+    report = format_report([(case, Result(PASSED, speed=speed, baseline_speed=1))], pending=0)
+    assert f"goal {verdict}: {case.name} runs at {speed} TB/s, and the goal for an H100" in report
