@@ -42,6 +42,9 @@ def search_shards(rank, size, bounds):
     results = [[each.numpy() for each in as_tensors]]
     results.append(rd.distributed.sparse_search(index, terms, weights, K))
     results.append(rd.distributed.sparse_search(index, terms, weights, 0))
+    none = torch.tensor(terms[:, :0]), torch.tensor(weights[:, :0])
+    with rd.interpret():
+        assert rd.distributed.sparse_search(index, *none, 1)[1].tolist() == [[-1]] * 3
     with rd.interpret():
         codes, codebook = quantized_inputs()
         results.append(rd.distributed.maxsim_pq_search(q, codes[mine], codebook, 5, lengths[mine]))
@@ -76,17 +79,18 @@ def search_wrongly_and_in_a_subgroup(rank, size):
     index = rd.SparseIndex.from_csr([0, 1], [0], [rank + 1.0], (1, 1 + (rank != 1)))
     group = torch.distributed.new_group([1, 2])
     with rd.interpret():
-        error = (ValueError, "out of range") if rank == 1 else (RuntimeError, "failed on rank 1")
-        with pytest.raises(error[0], match=error[1]):
+        with pytest.raises(ValueError, match="rank 1 raised " * (rank != 1) + ".*out of range"):
             rd.distributed.sparse_search(index, [[1]], [[1]], 1)
-        with pytest.raises(ValueError, match="rank 1 has 1 queries and k=2, and rank 0 has 1 and"):
+        with pytest.raises(ValueError, match="disagree about `k`: rank 0 has 1, rank 1 has 2"):
             rd.distributed.sparse_search(index, [[0]], [[1]], rank + 1)
+        with pytest.raises(ValueError, match="disagree about the queries"):
+            rd.distributed.sparse_search(index, [[rank // 2]], [[1]], 1)
         if rank > 0:
             return [
                 x.tolist()
                 for x in rd.distributed.sparse_search(index, [[0]], [[1]], 2, group=group)
             ]
-        with pytest.raises(ValueError, match="not in `group`"):
+        with pytest.raises(ValueError, match="not a member of `group`"):
             rd.distributed.sparse_search(index, [[0]], [[1]], 2, group=group)
 
 
