@@ -10,7 +10,8 @@ from runner.cases import AMD, HOPPER, TARGETS, Operand
 from runner.formulas import TRITON_RIVALS
 from sources import ROOT, Source, library_attention, mlir_example, python_example
 
-sys.path.append(str(ROOT / "test" / "e2e"))
+# First, since an installed package may be named `kernels` too.
+sys.path.insert(0, str(ROOT / "test" / "e2e"))
 
 # Beside the compiler's keys, OPTIMUM picks one of the optimal schedules that it lists.
 Mapping = dict[str, int | bool]
