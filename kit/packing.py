@@ -1,6 +1,7 @@
 """Puts the Python package into a kit, with the code that its cases will ask for."""
 
 import importlib
+import lzma
 import pickle
 import shutil
 from collections.abc import Sequence
@@ -35,7 +36,7 @@ def pack_package(build_dir: Path, kit: Path, cases: Sequence[Case]) -> None:
     shutil.copytree(build_dir / "python" / "raddle", package, ignore=skip)
     (package / "lib").mkdir()
     shutil.copy(build_dir / "lib" / LIBRARY, package / "lib")
-    (kit / CODE).write_bytes(pickle.dumps(_record_code(cases)))
+    (kit / CODE).write_bytes(lzma.compress(pickle.dumps(_record_code(cases)), preset=2))
 
     shutil.copytree(ROOT / "python" / "src", sources)
     shutil.copytree(ROOT / "include" / "raddle-c", sources / "raddle-c")

@@ -3,6 +3,7 @@
 import hashlib
 import importlib
 import json
+import lzma
 import os
 import pickle
 import re
@@ -18,7 +19,7 @@ from runner.cases import LIBRARY
 
 PACKAGES = "python"
 SOURCES = "python/sources"
-CODE = "python/code.pickle"
+CODE = "python/code.pickle.xz"
 
 
 def request_key(text: str, options: object) -> str:
@@ -29,7 +30,7 @@ def request_key(text: str, options: object) -> str:
 
 def answer_from(path: Path) -> Any:
     """A stand-in for raddle.host.compiling.fetch_or_compile."""
-    answers = pickle.loads(path.read_bytes())
+    answers = pickle.loads(lzma.decompress(path.read_bytes()))
     return lambda translation, text, options: answers[request_key(text, options)]
 
 
