@@ -53,6 +53,7 @@ def test_queries_of_0_to_300_terms_with_repeats_and_negative_weights(emulator, m
     harness.assert_within_tolerance(scores[2:], *picked)
 
 
+@pytest.mark.hopper
 @pytest.mark.parametrize("target", [harness.HOPPER, *harness.OTHER_TARGETS])
 def test_every_target_and_seed_gives_the_same_bits(matrix, target):
     # With one processor, a run has all the blocks. With many, it has one.
@@ -115,7 +116,9 @@ def test_postings_beyond_2_to_the_31(emulator, tmp_path):
     large[skipped:] = postings
     index = rd.SparseIndex(3, type(small._lists)(heads, directory + skipped, large))
     with rd.emulate(harness.TARGET, sms=1):
-        assert index.search([[0]], [[1]], 3)[1].tolist() == [[1, 2, 0]]
+        assert index.search(np.int32([[0, -1, -1, -1]]), np.ones((1, 4), "f4"), 3)[1].tolist() == [
+            [1, 2, 0]
+        ]
 
 
 def test_queries_of_other_types_and_frameworks(interpreter, matrix):
