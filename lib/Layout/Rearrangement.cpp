@@ -97,23 +97,44 @@ std::optional<SmallVector<RegisterMove>> raddle::planMoves(const RegisterLayout 
   return moves;
 }
 
+/// Keeps the order of the digits on each axis, and where that allows it puts those of the lanes and
+/// of the warps in the order of their strides.
+static SmallVector<Digit> restoreThreads(SmallVector<PlacedDigit> left) {
+  auto isReady = [&](const PlacedDigit &digit) {
+    return llvm::none_of(left, [&](const PlacedDigit &other) {
+      return (&other < &digit && other.axis == digit.axis && digit.axis != kReplicated) ||
+             (other.hardware == digit.hardware && digit.hardware != Hardware::Register &&
+              other.hardwareStride < digit.hardwareStride);
+    });
+  };
+  SmallVector<Digit> digits;
+  while (!left.empty()) {
+    auto *next = llvm::find_if(left, isReady);
+    next = next == left.end() ? left.begin() : next;
+    digits.push_back(*next);
+    left.erase(next);
+  }
+  return digits;
+}
+
 /// Lays the digits out in row-major order, and cuts them where the new axes begin.
 static std::optional<RegisterLayout> reshape(const RegisterLayout &layout, ArrayRef<int64_t> from,
                                              ArrayRef<int64_t> to) {
-  SmallVector<Digit> digits;
+  SmallVector<PlacedDigit> digits;
   int axis = static_cast<int>(to.size());
   int64_t room = 1;
   for (int old = layout.getRank() - 1; old >= 0; --old) {
     if (layout.getExtent(old) != from[old])
       return std::nullopt;
-    for (Digit digit : layout.getDigits()) {
+    for (PlacedDigit digit : layout.getPlacedDigits()) {
       while (digit.axis == old && digit.size > 1) {
         while (room == 1)
           room = to[--axis];
         int64_t part = std::gcd(room, digit.size);
         if (part == 1)
           return std::nullopt;
-        digits.push_back({digit.hardware, part, axis});
+        digits.push_back({{digit.hardware, part, axis}, digit.hardwareStride, to[axis] / room});
+        digit.hardwareStride *= part;
         digit.size /= part;
         room /= part;
       }
@@ -127,15 +148,18 @@ static std::optional<RegisterLayout> reshape(const RegisterLayout &layout, Array
       below *= place->hardware == idle.hardware ? place->size : 1;
     digits.insert(place, idle);
   }
-  return RegisterLayout(static_cast<int>(to.size()), digits);
+  return RegisterLayout(static_cast<int>(to.size()), restoreThreads(digits));
 }
 
 /// Changes the registers that are most significant on each axis, as a slice of step 1 needs.
 static RegisterLayout resizeTop(const RegisterLayout &layout, ArrayRef<int64_t> to) {
   SmallVector<Digit> digits;
   for (PlacedDigit digit : layout.getPlacedDigits()) {
-    if (digit.hardware == Hardware::Register)
-      digit.size = std::min(digit.size, llvm::divideCeilSigned(to[digit.axis], digit.axisStride));
+    if (digit.hardware == Hardware::Register) {
+      int64_t needed = llvm::divideCeilSigned(to[digit.axis], digit.axisStride);
+      bool isTop = digit.size * digit.axisStride == layout.getExtent(digit.axis);
+      digit.size = isTop ? needed : std::min(digit.size, needed);
+    }
     digits.push_back(digit);
   }
   RegisterLayout trimmed(layout.getRank(), digits);

@@ -86,3 +86,23 @@ TEST(Rearrangement, AGuessedReshapeKeepsEveryElementInItsThread) {
   }
   EXPECT_TRUE(guessLayouts(getAccumulator(24, 4), {64, 24}, {96, 16}).empty());
 }
+
+TEST(Rearrangement, AGuessedReshapeKeepsLanesThatRunDownTheRowsFirst) {
+  RegisterLayout from(2, {{Hardware::Register, 4, 1},
+                          {Hardware::Lane, 32, 0},
+                          {Hardware::Lane, 2, 1},
+                          {Hardware::Register, 2, 1},
+                          {Hardware::Warp, 2, kReplicated},
+                          {Hardware::Warp, 2, 0}});
+  auto guesses = guessLayouts(from, {64, 16}, {64, 8, 2});
+  ASSERT_EQ(guesses.size(), 1U);
+  for (const Coordinate &at : getCoordinates({64, 8, 2})) {
+    Position now = guesses[0].positionOf(at), was = from.positionOf({at[0], 2 * at[1] + at[2]});
+    EXPECT_EQ(now.lane, was.lane);
+    EXPECT_EQ(now.warp, was.warp);
+  }
+}
+
+TEST(Rearrangement, TheSourceOfASliceGetsNoPadding) {
+  EXPECT_EQ(guessLayouts(getAccumulator(16, 4), {64, 16}, {64, 24})[0], getAccumulator(24, 4));
+}
