@@ -42,3 +42,18 @@ func.func @only_what_may_contract_is_fused(%x: !t, %y: !t, %z: !t) -> (!t, !t) {
   %sum = arith.addf %product, %z : !t
   return %fused, %sum : !t, !t
 }
+
+// -----
+
+// CHECK-LABEL: @only_a_clamp_that_can_act_stays
+// CHECK: %[[I:.*]] = tile.iota
+// CHECK: %[[LOW:.*]] = arith.minui %[[I]]
+// CHECK-NEXT: return %[[I]], %[[LOW]]
+func.func @only_a_clamp_that_can_act_stays() -> (tensor<8xi32>, tensor<8xi32>) {
+  %seven = arith.constant dense<7> : tensor<8xi32>
+  %six = arith.constant dense<6> : tensor<8xi32>
+  %i = tile.iota : tensor<8xi32>
+  %all = arith.minui %i, %seven : tensor<8xi32>
+  %low = arith.minui %i, %six : tensor<8xi32>
+  return %all, %low : tensor<8xi32>, tensor<8xi32>
+}

@@ -2,6 +2,7 @@
 
 #include "FindBoxes.h"
 
+#include "raddle/Analysis/IndexFacts.h"
 #include "raddle/Dialect/Tile/Transforms/Passes.h"
 #include "raddle/Support/Int.h"
 
@@ -100,9 +101,26 @@ static LogicalResult measureView(memref::DimOp dim, PatternRewriter &rewriter) {
   return success();
 }
 
+/// A shift by a tile clamps its counts, which those that come from a range seldom need.
+static void dropIdleClamps(Operation *kernel) {
+  SmallVector<arith::MinUIOp> clamps;
+  kernel->walk([&](arith::MinUIOp clamp) {
+    if (isa<RankedTensorType>(clamp.getType()))
+      clamps.push_back(clamp);
+  });
+  if (clamps.empty())
+    return;
+  IndexFacts facts(kernel);
+  for (arith::MinUIOp clamp : clamps)
+    if (auto [least, most] = facts.getRange(clamp.getLhs());
+        least >= 0 && most <= facts.getRange(clamp.getRhs()).first)
+      clamp.replaceAllUsesWith(clamp.getLhs());
+}
+
 namespace {
 struct Simplify : raddle::tile::impl::TileSimplifyPassBase<Simplify> {
   void runOnOperation() override {
+    dropIdleClamps(getOperation());
     RewritePatternSet patterns(&getContext());
     patterns.add(accumulateInDot<arith::AddFOp>).add(accumulateInDot<arith::AddIOp>);
     patterns.add(widenSum<ReduceOp>).add(widenSum<ScanOp>).add(measureView);
