@@ -73,6 +73,32 @@ static Results lowerElementwise(Operation *op, ArrayRef<ValueRange> operands, Em
   return results;
 }
 
+/// Floats of 16 bits lie two to a register, and one instruction computes both.
+static Results lowerPaired(Operation *op, ArrayRef<ValueRange> operands, Emitter &e) {
+  if (!isa<VectorType>(operands[0].front().getType()))
+    return lowerElementwise(op, operands, e);
+  Results pairs;
+  for (size_t reg : llvm::seq(operands[0].size())) {
+    auto inputs = llvm::map_to_vector(operands, [&](ValueRange tile) { return tile[reg]; });
+    OperationState state(e.getLoc(), op->getName(), inputs, inputs[0].getType());
+    state.propertiesAttr = op->getPropertiesAsAttribute();
+    pairs.push_back(e.OpBuilder::create(state)->getResult(0));
+  }
+  return pairs;
+}
+
+/// Cast together, the two halves of a word are seen by LLVM to be that word.
+static Results lowerBitcast(arith::BitcastOp op, Operands<arith::BitcastOp> in, Emitter &e) {
+  Type element = getElementTypeOrSelf(op.getType());
+  ValueRange halves = in.getIn();
+  if (!halves.front().getType().isInteger(16) || !isPacked(element, std::ssize(halves)))
+    return lowerElementwise(op, halves, e);
+  Results pairs;
+  for (size_t first = 0; first < halves.size(); first += 2)
+    pairs.push_back(e.bitcast(e.toVector(halves.slice(first, 2)), VectorType::get(2, element)));
+  return pairs;
+}
+
 /// Converts two elements at a time. An odd one out is paired with itself.
 static Results convertPairs(ArrayRef<Value> elements, Type result,
                             function_ref<Value(Value, Value)> convert, Emitter &e) {
@@ -147,6 +173,10 @@ void raddle::addElementwiseLowerings(Lowerings &lowerings, MLIRContext *context)
   for (RegisteredOperationName name : context->getRegisteredOperations())
     if (isa<arith::ArithDialect, math::MathDialect>(name.getDialect()))
       lowerings.add(name.getStringRef(), lowerElementwise);
+  for (StringRef name : {arith::AddFOp::getOperationName(), arith::SubFOp::getOperationName(),
+                         arith::MulFOp::getOperationName(), math::FmaOp::getOperationName()})
+    lowerings.add(name, lowerPaired);
+  lowerings.add(lowerBitcast);
   lowerings.add(lowerWidening);
   lowerings.add(lowerNarrowing);
   lowerings.add(lowerConstant);

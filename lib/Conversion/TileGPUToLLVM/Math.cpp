@@ -87,7 +87,7 @@ static Value expandTanh(ImplicitLocOpBuilder &builder, Value x, const Vendor &ve
 
 void raddle::expandMath(Operation *kernel, const Vendor &vendor) {
   kernel->walk([&](Operation *op) {
-    if (!isa<math::MathDialect>(op->getDialect()))
+    if (!isa<math::MathDialect>(op->getDialect()) || isa<math::FmaOp>(op))
       return;
     widen(op);
     if (isa<math::LogOp, math::Log2Op>(op))

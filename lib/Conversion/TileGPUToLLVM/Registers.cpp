@@ -13,8 +13,8 @@ using namespace raddle::tilegpu;
 static Results lowerIota(tile::IotaOp op, Operands<tile::IotaOp>, Emitter &e) {
   const RegisterLayout &layout = getLayout(op.getType());
   Point origin = e.getOrigin(layout);
-  // Hoisted out of a loop, each element would take a register.
-  if (getInnerLoop(op))
+  // Hoisted out of a loop, each element would take a register, unless it is a constant.
+  if (getInnerLoop(op) && layout.getThreadRun(0) < layout.getExtent(0))
     origin[0] = e(e.vendor.anchor(e, origin[0]));
   Results results;
   for (int64_t reg : llvm::seq(layout.count(Hardware::Register)))

@@ -137,24 +137,32 @@ static void lowerWrite(WriteOp op, Operands<WriteOp> in, Emitter &e) {
       });
 }
 
-Results raddle::readShared(Emitter &e, SharedType type, Value tile, const RegisterLayout &layout,
-                           const Point &shift) {
+/// `address` gives the pointer to an element from its distance to `origin`.
+static Results readRuns(Emitter &e, SharedType type, const RegisterLayout &layout,
+                        const Point &origin, function_ref<Value(const Coordinate &)> address) {
   SharedLayout from = type.getLayout();
   Type element = type.getElementType();
   int64_t width = getWidth(layout, from, getInnerLength(type));
   Value zeros = e.toVector(SmallVector<Value>(width, e.getZero(element)));
-  Point origin = e.getOrigin(layout) + shift;
 
   Results results(layout.count(Hardware::Register));
   for (ArrayRef<int64_t> run : getRuns(layout, from.innerAxis, width)) {
-    Point point = origin + layout.coordinateOf({run.front()});
-    Value vector = e.vendor.load(e, e.getSharedPointer(tile, from, point),
-                                 e.isInside(layout, type.getShape(), point), zeros,
-                                 /*constant=*/false);
+    Coordinate at = layout.coordinateOf({run.front()});
+    Value vector = e.vendor.load(e, address(at), e.isInside(layout, type.getShape(), origin + at),
+                                 zeros, /*constant=*/false);
     for (auto [reg, value] : llvm::zip(run, e.fromVector(vector, element)))
       results[reg] = value;
   }
   return results;
+}
+
+Results raddle::readShared(Emitter &e, SharedType type, Value tile, const RegisterLayout &layout,
+                           const Point &shift) {
+  SharedLayout from = type.getLayout();
+  Point origin = e.getOrigin(layout) + shift;
+  return readRuns(e, type, layout, origin, [&](const Coordinate &at) {
+    return e.getSharedPointer(tile, from, origin + at);
+  });
 }
 
 Value raddle::readElement(Emitter &e, SharedType type, Value tile, const Point &point, Int mask) {
@@ -169,8 +177,12 @@ Value raddle::readElement(Emitter &e, SharedType type, Value tile, const Point &
 }
 
 static Results lowerRead(ReadOp op, Operands<ReadOp> in, Emitter &e) {
-  return e.pack(readShared(e, op.getSource().getType(), in.getSource()[0], getLayout(op.getType()),
-                           Point(op.getType().getRank(), e.i32(0))));
+  SharedLayout from = op.getSource().getType().getLayout();
+  const RegisterLayout &layout = getLayout(op.getType());
+  Point origin = e.getOrigin(layout);
+  SharedAddresses addresses(e, in.getSource()[0], from, origin, layout);
+  return e.pack(readRuns(e, op.getSource().getType(), layout, origin,
+                         [&](const Coordinate &at) { return addresses.get(at); }));
 }
 
 static Results lowerPick(PickOp op, Operands<PickOp> in, Emitter &e) {

@@ -3,6 +3,7 @@
 #include "LayoutInference.h"
 
 #include "raddle/Analysis/ValueFlow.h"
+#include "raddle/Dialect/TileGPU/IR/WarpGeometry.h"
 
 #include <numeric>
 
@@ -38,6 +39,23 @@ static RegisterLayout spreadCopies(tile::BroadcastOp broadcast, RegisterLayout l
     layout = RegisterLayout(wider.getRank(), digits);
   }
   return layout;
+}
+
+/// The layout in which warps that multiply one by one take a computed A, if each can compute its
+/// own part of it and no other needs that.
+static std::optional<RegisterLayout> findComputedOperand(const Target &target, tile::DotOp dot,
+                                                         int64_t groups) {
+  Value source = dot.getA();
+  while (auto transpose = source.getDefiningOp<tile::TransposeOp>())
+    source = transpose.getSource();
+  Type element = getElementTypeOrSelf(source);
+  if (!isFlexibleElement(element) || source.getDefiningOp<tile::LoadOp>())
+    return std::nullopt;
+  WarpTiling tiling = WarpTiling::get(target, dot, groups);
+  int64_t k = dot.getA().getType().getDimSize(1), run = target.matrix.fragment.front().size;
+  if (tiling.warps[1] * tiling.copies > 1 || k % tiling.getStepK(element, run))
+    return std::nullopt;
+  return tiling.getOperandLayout(0, k, run);
 }
 
 bool LayoutInference::isGenerated(Value tile) { return raddle::isGenerated(tile, generated); }
@@ -84,9 +102,11 @@ LayoutInference::findResultLayout(tile::RemapOp remap, const RegisterLayout &sou
 
 std::optional<RegisterLayout>
 LayoutInference::findSourceLayout(tile::RemapOp remap, const RegisterLayout &result) const {
+  // A tile that is cut into several slices takes the registers of them all.
+  int64_t slices = llvm::count_if(remap.getSource().getUsers(), llvm::IsaPred<tile::RemapOp>);
   for (const RegisterLayout &guess :
        guessLayouts(result, remap.getType().getShape(), remap.getSource().getType().getShape()))
-    if ((guess.count(Hardware::Register) <= result.count(Hardware::Register) ||
+    if ((guess.count(Hardware::Register) <= slices * result.count(Hardware::Register) ||
          isBalanced(remap.getSource(), guess)) &&
         planRemap(remap, guess, result))
       return guess;
@@ -179,6 +199,9 @@ LayoutInference::LayoutInference(Operation *kernel, const Target &target, int64_
                                      isFlexibleElement(a.getElementType()) &&
                                      k % getInstructionK(target, dot.getA()) == 0)
       offer(dot.getA(), MatrixTiling::get(target, dot.getType(), groups).getOperandLayout(k));
+    else if (target.matrix.perWarp)
+      if (std::optional<RegisterLayout> layout = findComputedOperand(target, dot, groups))
+        offer(dot.getA(), *layout);
   });
   spread();
 

@@ -17,6 +17,27 @@ static int64_t countWords(const RegisterLayout &layout, Type element) {
   return layout.count(Hardware::Register) * tile::getElementBytes(element) / 4;
 }
 
+/// The loads of matrices from which a loop computes `operand` anew in each trip, unless a dot has a
+/// part in that.
+static SmallVector<Value> findIngredients(Value operand, Block *body) {
+  SetVector<Value> tiles;
+  tiles.insert(operand);
+  SmallVector<Value> loads;
+  for (size_t next = 0; next < tiles.size(); ++next) {
+    Operation *op = tiles[next].getDefiningOp();
+    auto type = dyn_cast<RankedTensorType>(tiles[next].getType());
+    if (!type || !op || op->getBlock() != body)
+      continue;
+    if (isa<tile::DotOp>(op) || op->getNumRegions())
+      return {};
+    if (auto load = dyn_cast<tile::LoadOp>(op); !load)
+      tiles.insert_range(op->getOperands());
+    else if (type.getRank() == 2 && load.getRows().empty())
+      loads.push_back(load);
+  }
+  return loads;
+}
+
 void Splitter::planWarpDot(tile::DotOp dot) {
   Type element = dot.getA().getType().getElementType();
   int64_t k = dot.getA().getType().getDimSize(1);
@@ -40,6 +61,11 @@ void Splitter::planWarpDot(tile::DotOp dot) {
 
   int64_t perStep = 0;
   scf::ForOp loop = getInnerLoop(dot);
+  // What A is made from runs ahead through shared memory, as A itself would.
+  if (plan.inRegisters && loop)
+    for (Value load : findIngredients(dot.getA(), dot->getBlock()))
+      if (isFetchable(load))
+        needs.try_emplace({load, kAnyAxis}, cast<ShapedType>(load.getType()));
   for (unsigned index = plan.inRegisters; index < 2; ++index) {
     auto [form, transposed] = getOperand(dot, index);
     int64_t words = countWords(plan.tiling.getOperandLayout(index, step, plan.run), element);

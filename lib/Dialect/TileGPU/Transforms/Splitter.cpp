@@ -99,6 +99,12 @@ void Splitter::rewriteLoad(tile::LoadOp load) {
         shared[found->first] = copies.createStream(
             load, found->second, inner == kAnyAxis ? getInnerAxis(load) : inner, groups);
     fetched.erase(load);
+    // A tile that the matrix unit does not read is in shared memory for its other users.
+    if (needs.contains(form) && needs.at(form).readers.empty()) {
+      primary[load] = ReadOp::create(builder, load.getLoc(),
+                                     withLayout(load.getType(), layouts.get(load)), shared[form]);
+      return;
+    }
   }
   if (!fetched.contains(load)) {
     if (isWritten(load.getArray()) && !tile::isOnChip(load.getArray().getType()) &&
