@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import json
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -10,6 +11,7 @@ import torch
 
 from raddle import ops
 from raddle.dtypes import DType, as_dtype
+from raddle.host import torch_records
 from raddle.host.backends import mode
 from raddle.host.callables import Function, Launchable, meet_torch
 from raddle.host.mapping import Mapping, check_mappings
@@ -67,9 +69,19 @@ class Operator:
             self.arguments = [
                 each._replace(type=each.type.replace("SymInt", "int")) for each in self.arguments
             ]
+        function = inspect.unwrap(callee._function)
+        self.records = []
+        for index, each in enumerate(callee._parameters):
+            if torch_records.find_record(function, each.annotation):
+                self.records.append(each.name)
+                self.arguments[index] = self.arguments[index]._replace(type="Tensor")
+        # An operator returns only arrays, from which such a class can make the whole result.
+        returned = torch_records.find_record(function, function.__annotations__.get("return"))
+        self.result_record = returned if hasattr(returned, "_from_arrays") else None
         self.positional = [p.name for p in callee._parameters if p.kind is not p.KEYWORD_ONLY]
         if all(each.name != "mapping" for each in self.arguments):
             self.arguments.append(Argument("mapping", "str", True, True, None))
+        self.declared = [*self.arguments, *(torch_records.ARGUMENTS if self.records else ())]
 
         arrays = [each.name for each in self.arguments if each.type.startswith("Tensor")]
         if mutates is None:
@@ -77,11 +89,13 @@ class Operator:
         self.mutated = (mutates,) if isinstance(mutates, str) else tuple(mutates)
         if unknown := sorted(set(self.mutated) - set(arrays)):
             raise ValueError(f"'mutates' names {unknown[0]!r}, which is no array of {name}")
+        if set(self.mutated) & set(self.records):
+            self.mutated += (torch_records.ARRAYS,)
         self.definition = torch.library.custom_op(
             name,
             self._launch,
             mutates_args=self.mutated,
-            schema=format_schema(self.arguments, self.mutated, self.results),
+            schema=format_schema(self.declared, self.mutated, self.results),
         )
         self.definition.register_fake(self._fake)
         if self.results and not self.mutated:
@@ -92,9 +106,9 @@ class Operator:
 
     def _decode(self, values: Sequence[Any], named: dict[str, Any]) -> dict[str, Any]:
         decoded = {}
-        for argument, value in zip(self.arguments, values, strict=False):
+        for argument, value in zip(self.declared, values, strict=False):
             named[argument.name] = value
-        for argument in self.arguments:
+        for argument in self.declared:
             value = named.get(argument.name)
             if value is None and argument.has_default:
                 continue
@@ -103,6 +117,7 @@ class Operator:
             elif isinstance(value, str):
                 value = look_up(value)
             decoded[argument.name] = value
+        torch_records.put_together(decoded)
         return decoded
 
     def _check_results(self, results: list[Any], arguments: dict[str, Any]) -> None:
@@ -127,6 +142,8 @@ class Operator:
     def _as_declared(self, result: Any, arguments: dict[str, Any]) -> Any:
         arrays = list(result) if isinstance(result, tuple | list) else [result]
         arrays = [] if result is None else arrays
+        if self.result_record:
+            arrays = [each for each in arrays if isinstance(each, torch.Tensor)]
         if not self.callee._is_library:
             self._check_results(arrays, arguments)
         if self.results == ANY_NUMBER:
@@ -179,7 +196,12 @@ class Operator:
                 )
 
     def has_tensors(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
-        return any(isinstance(each, torch.Tensor) for each in (*args, *kwargs.values()))
+        return any(
+            self.has_tensors(each, {})
+            if isinstance(each, tuple)
+            else isinstance(each, torch.Tensor)
+            for each in (*args, *kwargs.values())
+        )
 
     def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Takes what the function takes. Dynamo traces this, so it is plain Python."""
@@ -200,7 +222,10 @@ class Operator:
         if given:
             raise TypeError(f"{callee}() got an unexpected keyword argument '{next(iter(given))}'")
 
+        torch_records.take_apart(values, self.records)
         result = self.overload(**values)
+        if self.result_record and out is None:
+            return self.result_record._from_arrays(result, values)
         if self.results == ANY_NUMBER:
             result = tuple(result) if len(result) > 1 else result[0] if result else None
         if out is None:

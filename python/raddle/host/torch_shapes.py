@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -89,12 +89,17 @@ def _target(inputs: dict[str, Any]) -> backends.Target:
     return backends.target()
 
 
+def _name_leaves(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+    if isinstance(value, list | tuple):
+        for index, item in enumerate(value):
+            yield from _name_leaves(f"{name}[{index}]", item)
+    else:
+        yield name, value
+
+
 def fake_results(callee: Launchable, arguments: dict[str, Any]) -> Any:
     """Traces the function without its kernels."""
-    inputs = dict(arguments)
-    for name, value in arguments.items():
-        if isinstance(value, list | tuple):
-            inputs |= {f"{name}[{index}]": item for index, item in enumerate(value)}
+    inputs = dict(pair for each in arguments.items() for pair in _name_leaves(*each))
     trace = Trace(callee.__name__, _target(inputs))
     trace.is_dry = True
     trace.run(callee, callee._dispatcher.describe((), map_leaves(_hint, arguments)))
