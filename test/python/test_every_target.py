@@ -9,6 +9,8 @@ import test_examples as examples
 import test_language_accesses as accesses
 import test_language_tiles as tiles
 import test_ops as ops
+import test_products as products
+import test_quantized as quantized
 from attending import check_with_lse, operands
 from harness import EXAMPLES, HOPPER, OTHER_TARGETS, Kernel
 from kernels import Gemm
@@ -80,6 +82,8 @@ def test_each_type_of_dot(target, types):
     (ops.test_matmul, ops.PRODUCTS[1]),
     (ops.test_matmul_epilogue, "gelu"),
     (ops.test_matmul_of_bytes,),
+    (products.test_scaled_matmul, products.SCALED[4]),
+    (quantized.test_quantized_matmul, quantized.PRODUCTS[2]),
 )
 def test_library_calls(target, case):
     case[0]("emulator", *case[1:])

@@ -12,7 +12,7 @@ import raddle as rd
 from raddle import language
 
 
-@pytest.mark.parametrize("page", ["tutorial.md", "library.md", "sparse.md"])
+@pytest.mark.parametrize("page", ["tutorial.md", "library.md", "matmul.md", "sparse.md"])
 def test_the_code_of_a_page_runs(emulator, tmp_path, monkeypatch, page):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
     assert blocks
@@ -45,9 +45,10 @@ def test_the_references_give_every_signature():
             assert re.search(rf"`(rd\.)?{name}`", text), name
     for name, method in inspect.getmembers(rd.Array, inspect.isfunction):
         assert name.startswith("_") or f"`.{spelled(name, method)}`" in text
-    text = (ROOT / "docs" / "library.md").read_text()
+    text = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
     for name in rd.ops.__all__:
-        assert f"`{spelled(name, getattr(rd.ops, name))}`" in text
+        member = getattr(rd.ops, name)
+        assert f"`{name if inspect.isclass(member) else spelled(name, member)}`" in text
 
 
 def instructions(ptx):

@@ -95,12 +95,26 @@ def test_a_missing_gradient_fails_the_backward_pass_only(torch):
             result.sum().backward()
 
 
+def with_weights(torch, name, *before):
+    """An operator's arguments, of which the last that has no default is quantized weights."""
+    from raddle.host.torch_records import take_apart
+
+    values = {"qw": rd.ops.quantize(torch.randn(40, 12), bits=3, group_size=32)}
+    take_apart(values, ["qw"])
+    declared = getattr(torch.ops.raddle, name).default._schema.arguments[len(before) :]
+    return *before, *(values.get(each.name) for each in declared)
+
+
 LIBRARY = {
     "attention": lambda t: (*t.randn(3, 1, 5, 2, 8).half(), True, 0.5, [3, 0], 30.0, True),
     "matmul": lambda t: (t.randn(2, 5, 8), t.randn(8, 16), t.randn(16), "relu", t.float16),
     "maxsim": lambda t: (t.randn(2, 4, 8), t.randn(3, 5, 8), t.tensor([5, 1, 2])),
     "maxsim_pq": lambda t: (t.randn(2, 4, 8), t.ones(3, 5, 2).byte(), t.randn(2, 256, 4)),
     "pq_encode": lambda t: (t.randn(3, 8), t.randn(2, 256, 4)),
+    "scaled_matmul": lambda t: (*t.randn(2, 8, 8).to(t.float8_e4m3fn), t.rand(8, 1), t.rand(1)),
+    "quantize": lambda t: (t.randn(40, 12), 3, 32),
+    "dequantize": lambda t: with_weights(t, "dequantize"),
+    "quantized_matmul": lambda t: with_weights(t, "quantized_matmul", t.randn(3, 40)),
     "softmax": lambda t: (t.randn(3, 20),),
     "rms_norm": lambda t: (t.randn(3, 20), t.randn(20)),
     "layer_norm": lambda t: (t.randn(3, 20), t.randn(20), None, 1e-3),
@@ -111,8 +125,11 @@ LIBRARY = {
 }
 
 
-@pytest.mark.parametrize("name", rd.ops.__all__)
-def test_each_library_call_passes_opcheck(torch, name):
+@pytest.mark.parametrize("name", [n for n in rd.ops.__all__ if n.islower()])
+def test_each_library_call_passes_opcheck(torch, name, monkeypatch):
+    # The check that no input has changed calls this, which does not take fp8.
+    close = torch.allclose
+    monkeypatch.setattr(torch, "allclose", lambda a, b, **k: close(a.double(), b.double(), **k))
     outcome = torch.library.opcheck(getattr(torch.ops.raddle, name).default, LIBRARY[name](torch))
     assert set(outcome.values()) == {"SUCCESS"}
 

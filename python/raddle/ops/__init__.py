@@ -8,7 +8,9 @@ from raddle.ops._moe import moe
 from raddle.ops._normalization import layer_norm, rms_norm, softmax
 from raddle.ops._pq import maxsim_pq, pq_encode
 from raddle.ops._quantize import QuantizedWeights, dequantize, quantize
+from raddle.ops._quantized_matmul import quantized_matmul
 from raddle.ops._routing import moe_route
+from raddle.ops._scaled_matmul import scaled_matmul
 from raddle.ops._topk import topk
 
 __all__ = [
@@ -24,7 +26,9 @@ __all__ = [
     "moe_route",
     "pq_encode",
     "quantize",
+    "quantized_matmul",
     "rms_norm",
+    "scaled_matmul",
     "softmax",
     "topk",
 ]

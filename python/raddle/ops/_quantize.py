@@ -41,6 +41,13 @@ class QuantizedWeights(NamedTuple):
         arrays: Any = rd.Spec(codes, rd.int32), rd.Spec(scales, dtype)
         return cls(arrays[0], arrays[1], shape[-2], shape[-1], *format)
 
+    @classmethod
+    def _from_arrays(cls, arrays: list[Any], call: dict[str, Any]) -> QuantizedWeights:
+        """The result of a call of `quantize` as a PyTorch operator, which gives only the arrays."""
+        rows, columns = call["w"].shape[-2:]
+        format = _make_format(call["bits"], call["group_size"], call.get("exponent_bits", 0), rows)
+        return cls(arrays[0], arrays[1], rows, columns, *format)
+
     @property
     def shape(self) -> tuple[Any, ...]:
         return (*self.codes.shape[:-2], self.rows, self.columns)
@@ -67,10 +74,10 @@ def _make_format(bits: int, group_size: int, exponent_bits: int, rows: Any) -> W
             f"`exponent_bits` is {exponent_bits} and `bits` is {bits}, but a float has 3 to 8 "
             "bits, of which one is its sign and at least one its exponent"
         )
-    if size not in (8, 16, 32, 64) and (size <= 0 or size % BLOCK):
+    if size not in (16, 32, 64) and (size <= 0 or size % BLOCK):
         if size <= 0 or size < rows:
             raise ValueError(
-                f"`group_size` is {size}, but must be 8, 16, 32, 64, a multiple of {BLOCK}, or K"
+                f"`group_size` is {size}, but must be 16, 32, 64, a multiple of {BLOCK}, or K"
             )
         size = rd.cdiv(size, BLOCK) * BLOCK
     return WeightFormat(bits, size, exponent_bits)
@@ -97,6 +104,15 @@ def check_weights(name: str, qw: Any) -> WeightFormat:
         if (shape := getattr(qw, part).shape) != needed:
             raise ValueError(f"`{name}.{part}` has shape {shape}, but needs shape {needed}")
     return format
+
+
+def _round_up(x: Any, dtype: rd.DType) -> Any:
+    """The least number of `dtype` that is not below `x`, so that the levels cover all weights."""
+    if dtype is rd.float32:
+        return x
+    near = x.astype(dtype)
+    after = rd.bitcast(near, rd.int16) + rd.where(x > 0, 1, -1).astype(rd.int16)
+    return rd.where(near < x, rd.bitcast(after, dtype), near).astype(rd.float32)
 
 
 @rd.kernel
@@ -128,12 +144,12 @@ def measure_groups(w: rd.Array, scales: rd.Array, FORMAT: rd.Const) -> None:
 
         row = start // size * FORMAT.rows_per_group
         if FORMAT.exponent_bits:
-            scale = rd.maximum(high, -low) / (2 - 2.0**-FORMAT.fraction_bits)
+            scale = rd.maximum(high, -low) / FORMAT.top_level
         else:
-            steps, half = 2**FORMAT.bits - 1, 2 ** (FORMAT.bits - 1)
-            scale = high / steps - low / steps
-            scales[*batch].store((row + 1, n), (low + half * scale)[None])
-        scales[*batch].store((row, n), scale[None])
+            offset = -_round_up(-low, scales.dtype)
+            scale = (high / 2 - offset / 2) / (FORMAT.top_level / 2)
+            scales[*batch].store((row + 1, n), offset[None])
+        scales[*batch].store((row, n), _round_up(scale, scales.dtype)[None])
 
 
 def _round_to_float(x: Any, format: WeightFormat) -> Any:
@@ -154,7 +170,7 @@ def pack_blocks(w: rd.Array, scales: rd.Array, codes: rd.Array, FORMAT: rd.Const
         if FORMAT.exponent_bits:
             block = _round_to_float(levels, FORMAT)
         else:
-            block = (rd.round(levels) + 2 ** (FORMAT.bits - 1)).astype(rd.uint32)
+            block = rd.round(levels * 2.0 ** (FORMAT.bits - 2)).astype(rd.uint32)
             block = rd.minimum(block, 2**FORMAT.bits - 1)
         store_codes(codes[*batch], FORMAT, (k, n), block)
 

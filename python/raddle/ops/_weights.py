@@ -12,6 +12,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 import raddle as rd
+from raddle.ops._chips import computes_in_bfloat16
 
 BLOCK = 128
 STRANDS = 4
@@ -36,13 +37,14 @@ class WeightFormat(NamedTuple):
         return self.bits - 1 - self.exponent_bits
 
     @property
+    def top_level(self) -> float:
+        """A weight is its level times a scale, plus for integers an offset."""
+        return 2 - 2.0**-self.fraction_bits if self.exponent_bits else 4 - 2.0 ** (2 - self.bits)
+
+    @property
     def rows_per_group(self) -> int:
         """Of `scales`: a scale, and for integers an offset."""
         return 1 if self.exponent_bits else 2
-
-
-def _fraction_bits(dtype: rd.DType) -> int:
-    return 7 if dtype is rd.bfloat16 else 10
 
 
 def _codes(words: Any, format: WeightFormat, place: int) -> Any:
@@ -58,25 +60,22 @@ def _codes(words: Any, format: WeightFormat, place: int) -> Any:
     return pairs
 
 
-def _integer_levels(words: Any, format: WeightFormat, dtype: rd.DType) -> Any:
-    """A code in the fraction of a float whose last place is 1 is added to that float."""
-    pairs, fraction = _codes(words, format, 0), _fraction_bits(dtype)
-    base = (0x4300 if dtype is rd.bfloat16 else 0x6400) * _BOTH
-    if format.bits <= fraction:
-        return rd.bitcast(pairs | base, dtype) - (2**fraction + 2 ** (format.bits - 1))
-    # The eighth bit falls in the exponent of bfloat16, where it turns 128 into 256.
-    low, high = pairs & 0x7F * _BOTH, ~pairs & 0x80 * _BOTH
-    return rd.bitcast(low | base, dtype) - rd.bitcast(high | base, dtype)
-
-
-def _float_levels(words: Any, format: WeightFormat, dtype: rd.DType) -> Any:
-    """A code whose point lies on that of a wider float is that float, but for the bias."""
-    fraction = _fraction_bits(dtype)
-    pairs = _codes(words, format, fraction - format.fraction_bits)
-    sign = 1 << fraction + format.exponent_bits
-    # The sum carries the sign up to the top bit.
-    pairs = pairs + (0x8000 - sign) * _BOTH & (0x7FFF + sign) * _BOTH
-    return rd.bitcast(pairs, dtype) * 2.0 ** (2 ** (14 - fraction) - 2**format.exponent_bits)
+def _levels(words: Any, format: WeightFormat, dtype: rd.DType) -> Any:
+    """Decodes without a conversion: in the right bits, a code is a tiny multiple of its level."""
+    fraction, bias = (7, 127) if dtype is rd.bfloat16 else (10, 15)
+    if format.exponent_bits:
+        pairs = _codes(words, format, fraction - format.fraction_bits)
+        sign = 1 << fraction + format.exponent_bits
+        # The sum carries the sign up to the top bit.
+        pairs = (pairs + (0x8000 - sign) * _BOTH) & (0x7FFF + sign) * _BOTH
+        gain = 2.0 ** (bias + 1 - 2**format.exponent_bits)
+    else:
+        # Subnormal numbers and those of the least exponent are evenly spaced.
+        pairs, gain = _codes(words, format, fraction + 1 - format.bits), 2.0**bias
+    tiny = rd.bitcast(pairs, dtype)
+    if dtype is rd.bfloat16 and not computes_in_bfloat16(rd.target()):
+        return tiny.astype(rd.float32) * gain
+    return tiny * gain
 
 
 def load_scales(
@@ -112,12 +111,12 @@ def load_weights(
             f"a tile of {depth} weights along K must hold whole blocks of {BLOCK}, and whole "
             f"groups of {format.group_size} or an equal part of one"
         )
+    scale, *offset = load_scales(scales, format, offsets, shape)
     rows = STRANDS * format.bits
     words = codes.load((k // BLOCK * rows, n), (depth // BLOCK * rows, columns)).T
     words = words.astype(rd.uint32).reshape(columns, -1, format.bits, STRANDS)
     narrow = rd.float16 if scales.dtype is rd.float16 and format.exponent_bits < 5 else rd.bfloat16
-    levels = (_float_levels if format.exponent_bits else _integer_levels)(words, format, narrow)
-    scale, *offset = load_scales(scales, format, offsets, shape)
+    levels = _levels(words, format, narrow)
     weights = rd.fma(levels, scale, *offset) if offset else levels * scale
     return weights.astype(scales.dtype).astype(dtype or scales.dtype)
 

@@ -1,0 +1,122 @@
+"""The product of 8-bit floats, with a scale for each tensor, each line or each block."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import raddle as rd
+from raddle.dtypes import ALL
+from raddle.ops._arguments import check_axes, check_dtype, check_vector
+from raddle.ops._chips import multiplies_float8, multiplies_from_shared
+from raddle.ops._epilogue import find_activation, finish, result_dtype
+from raddle.ops._matmul import check_precision, product_shape
+from raddle.ops._splitting import Tile, bounds_of_part, launch_product
+
+_FLOAT8 = [dtype for dtype in ALL if dtype.is_float8]
+# The side of a block that shares a scale.
+_BLOCK = 128
+
+
+@rd.kernel
+def scaled_tiles(
+    a: rd.Array,
+    b: rd.Array,
+    a_scale: rd.Array,
+    b_scale: rd.Array,
+    c: rd.Array,
+    bias: rd.Array | None,
+    ACTIVATION: rd.Const,
+    TILE: rd.Const,
+    SPLIT: rd.Const,
+    PRECISION: rd.Const,
+) -> None:
+    """A scale has rank 0 for the tensor, 1 for each line and 2 for each block.
+
+    A step's product is added to the sum by threads, a block of columns at a time, so that it needs
+    only half as many registers as the sum.
+    """
+    BM, BN, BK = TILE
+    in_blocks = 2 in (a_scale.ndim, b_scale.ndim)
+    width = BN if PRECISION and not in_blocks else _BLOCK
+    starts = tuple(rd.static_range(0, BN, width))
+    for *outer, m, n in rd.grid(c.shape, step=(*[1] * (c.ndim - 2), BM, BN)):
+        sums = [rd.zeros((BM, width)) for _ in starts]
+        for k in range(*bounds_of_part(c, outer, a.shape[1], BK, SPLIT)):
+            x = a.load((m, k), (BM, BK))
+            of_rows = a_scale.load((m, k // _BLOCK), (BM, 1)) if a_scale.ndim == 2 else 1
+            for i, start in enumerate(starts):
+                product = rd.dot(x, b.load((k, n + start), (BK, width)), precision=PRECISION)
+                of_block = b_scale[k // _BLOCK, (n + start) // _BLOCK] if b_scale.ndim == 2 else 1
+                if in_blocks:
+                    sums[i] = rd.fma(product, of_rows * of_block, sums[i])
+                else:
+                    sums[i] += product
+
+        for start, total in zip(starts, sums, strict=True):
+            if a_scale.ndim < 2:
+                total *= a_scale.load(m, BM)[:, None] if a_scale.ndim else a_scale[()]
+            if b_scale.ndim < 2:
+                total *= b_scale.load(n + start, width) if b_scale.ndim else b_scale[()]
+            finish(c, (*outer, m, n + start), total, bias, ACTIVATION)
+
+
+def _as_scale(name: str, scale: Any, lines: tuple[Any, Any], blocks: tuple[Any, Any]) -> Any:
+    """A view whose rank tells what the scale is for. Shapes that coincide mean the same."""
+    check_dtype(name, scale, [rd.float32])
+    if scale.size == 1:
+        return scale.reshape(())
+    if scale.shape in (lines, (lines[0] * lines[1],)):
+        return scale.reshape((scale.size,))
+    if scale.shape != blocks:
+        raise ValueError(
+            f"`{name}` has shape {scale.shape}, but needs one element, shape {lines} with a scale "
+            f"for each line, or shape {blocks} with one for each block"
+        )
+    return scale
+
+
+def _tile(a: Any, b: Any) -> Tile:
+    height = 64 if a.shape[0] <= 64 else 128
+    if not multiplies_float8(rd.target(), a.dtype, b.dtype):
+        return height, _BLOCK, _BLOCK // 2  # its operands become twice as large
+    # To transpose an operand takes registers.
+    is_light = multiplies_from_shared(rd.target()) and a.strides[1] == 1 and b.strides[0] == 1
+    return height, _BLOCK * (2 if is_light and height > 64 and b.shape[1] > _BLOCK else 1), _BLOCK
+
+
+@rd.function
+def scaled_matmul(
+    a: rd.Array,
+    b: rd.Array,
+    a_scale: rd.Array,
+    b_scale: rd.Array,
+    *,
+    bias: rd.Array | None = None,
+    activation: str | None = None,
+    out_dtype: rd.DType | None = None,
+    precision: str | None = None,
+    split_k: int | None = None,
+) -> rd.Array:
+    """`matmul(a * a_scale, b * b_scale)`, with the same options, for fp8 `a[M, K]` and `b[K, N]`.
+
+    A scale has one element, one for each row of `a` or column of `b`, or one for each block. A
+    block of `a` is 1 by 128, and one of `b` is 128 by 128.
+    """
+    check_dtype("a", a, _FLOAT8)
+    check_dtype("b", b, _FLOAT8)
+    check_axes("a", a, M=None, K=None)
+    check_axes("b", b, K=None, N=None)
+    rows, columns = product_shape(a, b)
+    steps = rd.cdiv(a.shape[1], _BLOCK)
+    a_scale = _as_scale("a_scale", a_scale, (rows, 1), (rows, steps))
+    b_scale = _as_scale("b_scale", b_scale, (1, columns), (steps, rd.cdiv(columns, _BLOCK)))
+    check_vector("bias", bias, columns)
+    check_precision(precision, a.dtype)
+    function = find_activation(activation)
+
+    c: rd.Array = rd.empty((rows, columns), result_dtype(out_dtype, rd.bfloat16), like=a)
+    with rd.tuning():
+        tile = _tile(a, b)
+    operands = a, b, a_scale, b_scale
+    launch_product(scaled_tiles, operands, c, bias, function, tile, split_k, PRECISION=precision)
+    return c
