@@ -185,4 +185,5 @@ def test_the_kernels_spill_nothing_and_several_blocks_fit_a_processor(k):
     reports = [kernel.report for kernel in compile_search(k, harness.TARGET)]
     assert [(each["spill_bytes"], each["fallbacks"]) for each in reports] == [(0, [])] * 4
     if harness.TARGET.startswith("sm_"):
+        assert 4 * reports[2]["threads"] * reports[2]["registers"] <= 2**16
         assert 3 * (reports[2]["shared_bytes"] + 1024) <= 164 * 1024

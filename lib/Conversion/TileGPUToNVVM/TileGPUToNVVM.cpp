@@ -4,6 +4,7 @@
 #include "Nvidia.h"
 #include "Ptx.h"
 
+#include "raddle/Analysis/ValueFlow.h"
 #include "raddle/Conversion/TileGPUToNVVM/Passes.h"
 #include "raddle/Dialect/Aref/IR/Aref.h"
 
@@ -168,14 +169,20 @@ static LogicalResult lowerKernel(func::FuncOp kernel) {
   if (!target || failed(checkLowerable(kernel, *target)))
     return failure();
 
-  // setmaxnreg is honoured only if the registers at entry have a bound.
-  int64_t groups = (*kernel.getOps<aref::ParallelOp>().begin()).getTotalGroups();
+  aref::ParallelOp parallel = *kernel.getOps<aref::ParallelOp>().begin();
+  int64_t groups = parallel.getTotalGroups(), entry = target->getEntryRegisters(groups);
   Builder builder(kernel.getContext());
   kernel->setAttr(NVVM::NVVMDialect::getKernelFuncAttrName(), builder.getUnitAttr());
   kernel->setAttr(
       NVVM::NVVMDialect::getReqntidAttrName(),
       builder.getDenseI32ArrayAttr(static_cast<int32_t>(groups * target->getGroupThreads())));
-  kernel->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(), builder.getI32IntegerAttr(1));
+  // setmaxnreg is honoured only if the registers at entry have a bound, and dots are planned for
+  // all that one block can have. Other kernels hide latency behind further blocks, for which ptxas
+  // leaves room only if it is not told that one is enough.
+  if (parallel.getNumRegions() > 1 ||
+      std::cmp_not_equal(parallel.getRole(0).getRegisters().value_or(entry), entry) ||
+      contains<tilegpu::MmaOp, tilegpu::WarpDotOp, tilegpu::FmaDotOp>(kernel))
+    kernel->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(), builder.getI32IntegerAttr(1));
   return lowerToLLVM(kernel, *target, Nvidia());
 }
 
