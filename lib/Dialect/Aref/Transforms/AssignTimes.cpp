@@ -112,28 +112,34 @@ void BlockTimer::prefetch() {
 /// last op that it depends on.
 void BlockTimer::fillIn() {
   DenseSet<Operation *> given(llvm::from_range, times.keys());
-  for (bool changed = true; std::exchange(changed, false);) {
-    for (auto [from, to, distance] : llvm::reverse(dependences)) {
-      if (given.contains(from) || !times.contains(to) || (distance && !times.contains(from)))
-        continue;
-      Time bound = times[to] + distance;
-      auto [time, added] = times.try_emplace(from, bound);
-      changed |= added || bound < time->second;
-      time->second = std::min(time->second, bound);
+  auto placeBeforeUsers = [&] {
+    for (bool changed = true; std::exchange(changed, false);) {
+      for (auto [from, to, distance] : llvm::reverse(dependences)) {
+        if (given.contains(from) || !times.contains(to) || (distance && !times.contains(from)))
+          continue;
+        Time bound = times[to] + distance;
+        auto [time, added] = times.try_emplace(from, bound);
+        changed |= added || bound < time->second;
+        time->second = std::min(time->second, bound);
+      }
     }
-  }
+  };
+  placeBeforeUsers();
 
-  given.insert_range(times.keys());
+  DenseSet<Operation *> placed(llvm::from_range, times.keys());
   for (Operation &op : block.without_terminator())
     times.try_emplace(&op);
   for (bool changed = true; std::exchange(changed, false);) {
     for (auto [from, to, distance] : dependences) {
-      if (Time bound = times[from] + -int64_t{distance}; !given.contains(to) && times[to] < bound) {
+      if (Time bound = times[from] + -int64_t{distance};
+          !placed.contains(to) && times[to] < bound) {
         times[to] = bound;
         changed = true;
       }
     }
   }
+  // What only the next iteration needs, such as a cursor's step, must still be in time for that.
+  placeBeforeUsers();
 }
 
 /// Why a dot that only feeds the next iteration's cannot stay in flight until then, if it cannot.
