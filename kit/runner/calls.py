@@ -4,7 +4,7 @@ import importlib
 from collections.abc import Sequence
 from typing import Any
 
-from runner import retrieval_calls, sparse_calls
+from runner import retrieval_calls, sparse_calls, switching_calls
 from runner.cases import TARGETS, Case
 from runner.check import Setup
 from runner.package import CODE, import_package
@@ -14,6 +14,7 @@ from runner.timing import time_pair
 MODULES = [
     retrieval_calls,
     sparse_calls,
+    switching_calls,
 ]
 CALLS = {call.name: call for module in MODULES for call in module.CALLS}
 CASES = [

@@ -209,3 +209,20 @@ def death(size, call, how, at, slow=False):
 def test_a_lost_rank_gives_the_others_an_error(size, call, how, at):
     """The group's own time-out is minutes. The slack is for the work before the wait."""
     assert max(run_ranks(size, with_a_death, call, how, at, lost=1)) < TIMEOUT + 10
+
+
+def interrupted(rank, size):
+    whole = small(rank, size)
+    model = whole.shard()
+    requests, views = whole.write_cache(model), arrays(model, whole.layers)
+    kernel = mock.Mock(side_effect=[None] * 6 + [KeyboardInterrupt])  # four are the rehearsal
+    patched = mock.patch("raddle.distributed._slots.unpack_blocks", kernel)
+    with rd.interpret(), patched, pytest.raises(KeyboardInterrupt):
+        model.switch("tp", *requests)
+    with refused("were lost in a switch: KeyboardInterrupt", RankError):
+        model.moe(0, *whole.tokens(3))
+    assert all(torch.isnan(view).all() for view in views)
+
+
+def test_a_rank_that_fails_in_a_switch_answers_no_more():
+    run_ranks(1, interrupted)
