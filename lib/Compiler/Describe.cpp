@@ -62,7 +62,7 @@ static void addTimeline(const aref::SolvedLoop &solved, Report::Loop &loop) {
       origin = std::min(origin, place.starts.front());
 
   // With one role, streams start by a rule, and the model's times for them mean nothing.
-  unsigned first = requireTarget(solved.loop)->hasRoles() ? 0 : 1;
+  unsigned first = aref::getRoles(solved.loop->getParentOfType<func::FuncOp>()).size() > 1 ? 0 : 1;
   for (unsigned role = first; role < problem.roles.size(); ++role)
     for (unsigned index : scheduling::getOrder(schedule, role)) {
       const scheduling::Step &step = problem.steps[index];

@@ -82,9 +82,10 @@ static void addConditions(BlockArgument argument, const Target &target,
     vector = std::max(vector, getVectorWidth(user));
     auto access = dyn_cast<tile::BoxOpInterface>(user);
     if (isStreamed(user)) {
-      int outer = 1 - getInnerAxis(access);
-      int64_t &most = streamedLines[access.getArrayAxes()[outer]];
-      most = std::max(most, getCoveredExtent(access.getTileType(), outer));
+      if (int outer = 1 - getInnerAxis(access); access.getRows().empty()) {
+        int64_t &most = streamedLines[access.getArrayAxes()[outer]];
+        most = std::max(most, getCoveredExtent(access.getTileType(), outer));
+      }
       run = vector = chunk;
     } else if (map && access.isWrite())
       run = chunk;

@@ -61,6 +61,7 @@ void raddle::addPipelinePasses(OpPassManager &passes) {
 void raddle::addMemoryPasses(OpPassManager &passes) {
   OpPassManager &kernel = passes.nest<func::FuncOp>();
   kernel.addPass(aref::createArefSynchronizePass());
+  kernel.addPass(aref::createArefVerifyBarriersPass());
   kernel.addPass(aref::createArefLowerPass());
   kernel.addPass(tilegpu::createTileGPUAllocatePass());
 }

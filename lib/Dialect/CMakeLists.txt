@@ -39,6 +39,7 @@ raddle_add_library(RaddleTransforms MLIR
     Aref/Transforms/Solve.cpp
     Aref/Transforms/Specialize.cpp
     Aref/Transforms/Synchronize.cpp
+    Aref/Transforms/VerifyBarriers.cpp
     Aref/Transforms/VerifyProtocol.cpp
     Tile/Transforms/CarriedState.cpp
     Tile/Transforms/FindBoxes.cpp

@@ -3,6 +3,7 @@
 #include "Addressing.h"
 
 #include "raddle/Analysis/ValueFlow.h"
+#include "raddle/Dialect/TileGPU/IR/WarpGeometry.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -97,7 +98,7 @@ Located Window::locate(const Point &point) {
 }
 
 /// The launch plan has seen to it that extents, and the stride along the tile, have 31 bits.
-std::pair<Value, Point> Window::getCorner(ArrayRef<int64_t> shape) const {
+Window::Part Window::getPart(ArrayRef<int64_t> shape) const {
   Value corner = array.getAddress();
   Int inside = e.getTrue();
   for (auto [axis, offset] : llvm::enumerate(offsets)) {
@@ -106,17 +107,23 @@ std::pair<Value, Point> Window::getCorner(ArrayRef<int64_t> shape) const {
     corner = array.advance(corner, offset * array.getStride(static_cast<int64_t>(axis)));
     inside = offset.below(array.getExtent(static_cast<int64_t>(axis))) & inside;
   }
-  Point lengths;
+  Point start, lengths;
   Type word = e.getI32Type(), wide = e.getI64Type();
-  for (auto [axis, length] : llvm::zip(axes, shape)) {
-    Int extent = array.getExtent(axis).to(word);
-    Int offset = e(e.createOrFold<arith::MinUIOp>(offsets[axis], e.i64(INT32_MAX))).to(word);
+  auto signedAxes = access->getAttrOfType<DenseI64ArrayAttr>(kSignedAxesAttr);
+  for (auto [index, axis, length] : llvm::enumerate(axes, shape)) {
+    Int extent = array.getExtent(axis).to(word), first = offsets[axis];
+    start.push_back(e.i32(0));
+    if (signedAxes && llvm::is_contained(signedAxes.asArrayRef(), static_cast<int64_t>(index))) {
+      start.back() = (e.i64(0) - first.max(-length)).max(0).to(word);
+      first = first.max(0);
+    }
+    Int offset = e(e.createOrFold<arith::MinUIOp>(first, e.i64(INT32_MAX))).to(word);
     // Clamped between two constants instead, the length would leave AMD's scalar registers.
     offset = offset.min(extent);
-    lengths.push_back((extent - offset).min(inside.select(e.i32(length), 0)));
+    lengths.push_back((extent - offset).min(inside.select(e.i32(length) - start.back(), 0)));
     corner = array.advance(corner, offset.to(wide) * array.getStride(axis).to(word).to(wide));
   }
-  return {corner, lengths};
+  return {corner, start, lengths};
 }
 
 Located Window::step(const Coordinate &to) {

@@ -62,9 +62,13 @@ public:
   /// leaves the assembler few products of strides to keep in registers.
   Located step(const Coordinate &to);
 
-  /// For a streamed tile of `shape`: the address of its corner, and as i32 how far the array
-  /// reaches into it along each axis.
-  std::pair<mlir::Value, Point> getCorner(llvm::ArrayRef<int64_t> shape) const;
+  /// The part of a streamed tile that the array has: its address, and as i32 where in the tile it
+  /// starts and how long it is along each axis.
+  struct Part {
+    mlir::Value address;
+    Point start, lengths;
+  };
+  Part getPart(llvm::ArrayRef<int64_t> shape) const;
 
   /// The distance in the array between neighbours along an axis of the tile.
   Int getStride(int axis) const { return array.getStride(axes[axis]); }

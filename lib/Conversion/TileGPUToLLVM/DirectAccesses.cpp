@@ -19,7 +19,7 @@ public:
   Runs(Op op, Operands<Op> in, Emitter &e)
       : type(op.getTileType()), layout(getLayout(type)), inner(getInnerAxis(op)),
         width(getVectorWidth(op)), all(getRuns(layout, inner, width)),
-        mayEndInVector(width > 1 && !endsOnVector(op)), window(op, in, e),
+        mayEndInVector(width > 1 && !endsOnVector(op) && !isStreamed(op)), window(op, in, e),
         origin(e.getOrigin(layout)), rows(in.getRows()), e(e) {
     for (Type row : op.getRows().getTypes())
       rowLayout = &getLayout(row);
@@ -107,7 +107,7 @@ static Value loadElement(Located place, Value otherwise, Value array, Emitter &e
 /// At most one vector of a line is cut short by the array's end. It is read beforehand, an element
 /// at a time, so that the loads themselves need no branch and can move down to their uses.
 static Results lowerLoad(tile::LoadOp op, Operands<tile::LoadOp> in, Emitter &e) {
-  if (isStreamed(op))
+  if (isStreamed(op) && op.getRows().empty())
     return loadStream(Window(op, in, e), op, e);
   Runs runs(op, in, e);
   Value pad = getPad(op, in, e), pads = e.toVector(Results(runs.width, pad));

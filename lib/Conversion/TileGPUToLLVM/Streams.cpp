@@ -3,6 +3,8 @@
 
 #include "Streams.h"
 
+#include "mlir/IR/Matchers.h"
+
 using namespace mlir;
 using namespace raddle;
 using namespace raddle::tilegpu;
@@ -11,24 +13,27 @@ namespace {
 class Chunks {
 public:
   Chunks(const Window &window, ShapedType tile, int inner)
-      : corner(window.getCorner(tile.getShape())), inner(inner),
+      : part(window.getPart(tile.getShape())), inner(inner),
         elementBytes(tile::getElementBytes(tile.getElementType())),
-        stride(window.getStride(1 - inner).to(Value(corner.second[0]).getType()) * elementBytes),
-        bytes(corner.second[1 - inner] * stride) {}
+        stride(window.getStride(1 - inner).to(Value(part.lengths[0]).getType()) * elementBytes),
+        bytes(part.lengths[1 - inner] * stride) {}
 
+  /// What lies before the part has a negative place in it, which read as unsigned is past its end.
   Chunk get(const Point &thread, const Coordinate &shift) const {
-    const auto &[pointer, lengths] = corner;
-    Int line = thread[1 - inner] + shift[1 - inner];
-    return {pointer,
+    Int line = thread[1 - inner] - part.start[1 - inner] + shift[1 - inner];
+    Int column = thread[inner] - part.start[inner];
+    // The offset of a chunk that exists must not be negative by itself.
+    int64_t apart = matchPattern(Value(part.start[inner]), m_Zero()) ? shift[inner] : 0;
+    return {part.address,
             bytes,
-            line * stride + thread[inner] * elementBytes,
-            shift[inner] * elementBytes,
-            line.below(lengths[1 - inner]),
-            (thread[inner] + shift[inner]).below(lengths[inner])};
+            line * stride + (column + (shift[inner] - apart)) * elementBytes,
+            apart * elementBytes,
+            line.below(part.lengths[1 - inner]),
+            (column + shift[inner]).below(part.lengths[inner])};
   }
 
 private:
-  std::pair<Value, Point> corner;
+  Window::Part part;
   int inner;
   int64_t elementBytes;
   Int stride, bytes;

@@ -5,6 +5,7 @@
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/IR/Matchers.h"
+#include "llvm/ADT/StringExtras.h"
 
 using namespace mlir;
 using namespace raddle;
@@ -14,6 +15,13 @@ using llvm::formatv;
 static int64_t getBits(Value vector) {
   auto type = cast<VectorType>(vector.getType());
   return type.getNumElements() * type.getElementTypeBitWidth();
+}
+
+/// The number in the chip's name, which says what instructions it has.
+static unsigned getCapability(const Target &target) {
+  unsigned number = 0;
+  target.chip.drop_until(llvm::isDigit).consumeInteger(10, number);
+  return number;
 }
 
 static bool isShared(Value pointer) {
@@ -76,7 +84,7 @@ static Value addByExchange(Emitter &e, Value pointer, Value mask, Value value) {
 Value Nvidia::addAtomically(Emitter &e, Value pointer, Value mask, Value value,
                             bool wantsOld) const {
   Type type = value.getType();
-  if (type.isBF16() && !e.target.hasRoles())
+  if (type.isBF16() && getCapability(e.target) < 90)
     return addByExchange(e, pointer, mask, value);
   unsigned bits = type.getIntOrFloatBitWidth();
   std::string operation =
@@ -137,9 +145,9 @@ bool Nvidia::writeMatrices(Emitter &e, const SharedWrite &write) const {
   std::array<Digit, 3> matrix = {{{Hardware::Register, 2, axis},
                                   {Hardware::Lane, 4, axis},
                                   {Hardware::Lane, kRows, 1 - axis}}};
-  if (!e.target.hasRoles() || write.to.getRank() != 2 || write.to.getWholeBytes() < kChunkBytes ||
-      write.to.elementBytes != 2 || write.to.width % kRows ||
-      digits.take_front(matrix.size()) != ArrayRef(matrix))
+  if (getCapability(e.target) < 90 || write.to.getRank() != 2 ||
+      write.to.getWholeBytes() < kChunkBytes || write.to.elementBytes != 2 ||
+      write.to.width % kRows || digits.take_front(matrix.size()) != ArrayRef(matrix))
     return false;
 
   Int which = e.getLane() / kRows;

@@ -165,10 +165,18 @@ static void routeCrossings(func::FuncOp kernel, Homes &homes) {
   }
 }
 
-LogicalResult aref::assignRoles(func::FuncOp kernel, int64_t groups, const Target &target) {
-  // A scalar taken from a tile exists only in that tile's role, and so must what depends on it.
+DenseSet<Operation *> aref::findFreeFetches(func::FuncOp kernel) {
   Variance onItems(getItems(kernel));
-  auto isFree = [&](FetchOp fetch) { return onItems.isUniform(fetch); };
+  DenseSet<Operation *> free;
+  kernel.walk([&](FetchOp fetch) {
+    if (onItems.isUniform(fetch))
+      free.insert(fetch);
+  });
+  return free;
+}
+
+LogicalResult aref::assignRoles(func::FuncOp kernel, int64_t groups, const Target &target) {
+  auto isFree = [free = findFreeFetches(kernel)](FetchOp fetch) { return free.contains(fetch); };
   SmallVector<FetchOp> fetches;
   kernel.walk([&](FetchOp fetch) { fetches.push_back(fetch); });
 

@@ -49,9 +49,15 @@ BlockTimer::BlockTimer(Block &block, int64_t slots, const Target &target)
       times[&op] = {getTime(&op).stage, 2 * getTime(&op).order};
 }
 
+bool aref::isInnermost(scf::ForOp loop) {
+  return !isGridLoop(loop) && llvm::none_of(*loop.getBody(), [](Operation &op) {
+    return contains<scf::ForOp>(&op) && contains<tile::AccessOpInterface, WarpDotOp, MmaOp>(&op);
+  });
+}
+
 bool BlockTimer::isInnermostLoop() const {
-  return getInnerLoop(&block.front()) && getInnerLoop(&block.front()).getBody() == &block &&
-         llvm::none_of(block, [](Operation &op) { return contains<scf::ForOp>(&op); });
+  auto loop = dyn_cast<scf::ForOp>(block.getParentOp());
+  return loop && isInnermost(loop);
 }
 
 void BlockTimer::tryTimes(DenseMap<Operation *, Time> trial, Operation *load) {
@@ -78,7 +84,7 @@ void BlockTimer::prefetchStreams() {
   DenseMap<Operation *, Time> trial = times;
   if (times.empty())
     for (auto [index, op] : llvm::enumerate(block.without_terminator()))
-      if (!isStreamed(&op) && (getPlace(&op).role || op.getNumRegions()))
+      if (!isStreamed(&op) && !servesFetch(&op) && (getPlace(&op).role || op.getNumRegions()))
         trial[&op] = {0, 2 * static_cast<int64_t>(index)};
   startCopiesEarly(cast<scf::ForOp>(block.getParentOp()), trial, target);
   tryTimes(trial, streams.front());

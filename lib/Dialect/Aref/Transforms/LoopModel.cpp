@@ -28,20 +28,50 @@ static bool onlyRenames(Operation *op) {
          (isa<OperandOp>(op) && hasLayout(op->getOperand(0).getType()));
 }
 
+static bool hidesDot(Operation &op) {
+  return op.getNumRegions() && contains<MmaOp, WarpDotOp>(&op);
+}
+
 bool LoopModel::isLoaders(unsigned step) const {
-  return is<FetchOp>(step) && (target.hasRoles() || isStreamed(steps[step].ops.front()));
+  Operation *op = steps[step].ops.front();
+  return target.hasRoles() ? free.contains(op) : isa<FetchOp>(op) && isStreamed(op);
+}
+
+int64_t LoopModel::countStages() const {
+  Block &body = *scf::ForOp(loop).getBody();
+  // With one role only tiles in transit have a stage of their own, so the rest has one copy.
+  if (!target.hasRoles())
+    return prefetches && llvm::any_of(llvm::make_pointer_range(body), endsTransit) ? kStages : 1;
+  bool repeats = !loop->hasAttr(kWhileAttr);
+  if (isGridLoop(loop))
+    loop->getParentOfType<func::FuncOp>().walk(
+        [&](GridStrideOp share) { repeats &= share.getPersistent(); });
+  // A stage more would copy the dots of an inner loop or a condition, and overlap none of them.
+  return repeats && llvm::none_of(body, hidesDot) ? kStages : 1;
+}
+
+void LoopModel::fenceRegions() {
+  for (Operation &region : llvm::make_filter_range(*loop.getBody(), hidesDot)) {
+    coarse = true;
+    for (WaitOp wait : loop.getOps<WaitOp>())
+      if (wait->isBeforeInBlock(&region))
+        incoming[&region].push_back({wait, &region, 0});
+    for (MmaOp dot : loop.getOps<MmaOp>())
+      if (region.isBeforeInBlock(dot))
+        incoming[dot].push_back({&region, dot, 0});
+  }
 }
 
 LoopModel::LoopModel(scf::ForOp loop, const Target &target, LoopBudget budget)
-    : loop(loop), target(target) {
+    : loop(loop), target(target), prefetches(isInnermost(loop)) {
+  if (target.hasRoles())
+    free = findFreeFetches(loop->getParentOfType<func::FuncOp>());
   problem.units.assign(kUnitNames.begin(), kUnitNames.end());
   if (!target.hasRoles() && !(target.alternates && budget.groups == 2))
     together = budget.groups;
-  // With one role only tiles in transit have a stage of their own, so the rest has one copy.
-  bool staged =
-      target.hasRoles() || llvm::any_of(llvm::make_pointer_range(*loop.getBody()), endsTransit);
   problem.roles = {{"load", 1, 0, std::nullopt},
-                   {"compute", budget.groups / together, budget.registers, staged ? kStages : 1}};
+                   {"compute", budget.groups / together, budget.registers, countStages()}};
+  allChained = problem.roles[kComputerRole].stages > 1 || !target.hasRoles();
   problem.sharedBytes = budget.sharedBytes;
   for (WaitOp wait : loop.getOps<WaitOp>())
     allChained &= getChainedDot(wait) &&
@@ -51,6 +81,7 @@ LoopModel::LoopModel(scf::ForOp loop, const Target &target, LoopBudget budget)
   for (WaitOp wait : loop.getOps<WaitOp>())
     if (MmaOp next = getChainedDot(wait); next && !allChained)
       incoming[next].push_back({wait, next, 1});
+  fenceRegions();
   formSteps(kLeastStepCycles);
   if (int64_t &groups = problem.roles[kComputerRole].groups;
       groups > 1 && std::ssize(steps) * groups > kMostRuns && target.hasRoles()) {
@@ -71,11 +102,10 @@ bool LoopModel::isTransparent(Operation *op) {
   bool works = op->walk([&](Operation *inner) -> WalkResult {
                    return failure(needsRole(inner, generated));
                  }).wasInterrupted();
-  // The loader computes the rows that it fetches, whenever it needs them.
-  return works ? target.hasRoles() && servesFetch(op)
-               : llvm::none_of(op->getResults(), [&](Value result) {
-                   return hasLayout(result.getType()) && !isGenerated(result, generated);
-                 });
+  // The rows of a load that runs ahead are computed whenever it needs them.
+  return works ? servesFetch(op) : llvm::none_of(op->getResults(), [&](Value result) {
+    return hasLayout(result.getType()) && !isGenerated(result, generated);
+  });
 }
 
 SetVector<LoopModel::Reach> LoopModel::findSources(Operation *op) const {
@@ -122,7 +152,7 @@ void LoopModel::formSteps(int64_t leastCycles) {
   steps.clear();
   stepOf.clear();
   DenseSet<Operation *> charged;
-  coarse = leastCycles > kLeastStepCycles || (together > 1 && target.hasRoles());
+  coarse |= leastCycles > kLeastStepCycles || (together > 1 && target.hasRoles());
   auto standsAlone = [](Operation *op) {
     return contains<MmaOp, WaitOp, WarpDotOp, StageOp, tile::AccessOpInterface>(op) ||
            isa<OperandOp>(op);
@@ -200,9 +230,13 @@ void LoopModel::addSteps() {
       added.unit = llvm::to_underlying(step.cost.getUnit());
     // Warps that alternate wait for their reads at the next barrier.
     bool onlyStarts = isa<MmaOp>(op) || loads || (isa<OperandOp>(op) && !target.alternates);
+    auto fetch = dyn_cast<FetchOp>(op);
+    onlyStarts |= fetch && fetch.getPath() == CopyPath::Engine;
     added.hold = onlyStarts ? target.latencies.issue : std::max<int64_t>(added.busy, 1);
-    if (isa<FetchOp>(op) && !loads)
+    if (fetch && !onlyStarts)
       added.hold = target.latencies.fetch;
+    else if (hidesDot(*op))
+      added.hold = llvm::sum_of(step.cost.cycles, step.cost.latency + 1);
     if (!target.hasRoles() && !loads && !endsTransit(op) && problem.roles[kComputerRole].stages > 1)
       added.pins.stage = 1;
   }
@@ -250,7 +284,7 @@ void LoopModel::addValues() {
     if (!isGenerated(value, generated) && !value.getDefiningOp<tile::BroadcastOp>())
       resident += countRegisters(value.getType());
   for (Operation &op : *loop.getBody())
-    if (isTransit(&op))
+    if (prefetches && isTransit(&op))
       resident += countRegisters(op.getResultTypes()[0]);
 
   for (auto [index, step] : llvm::enumerate(steps)) {
@@ -262,14 +296,18 @@ void LoopModel::addValues() {
         value.registers = countRegisters(result.getType());
         if (auto tile = dyn_cast<SharedType>(result.getType()))
           value.bytes = getSlotBytes(tile) + 2 * target.barrierBytes;
-        if (isLoaders(index) || endsTransit(op))
+        bool runsAhead = isLoaders(index) || endsTransit(op);
+        if (runsAhead && !isGridLoop(loop))
           value.depth = getMapping(op).getStages();
+        // With one role, the rings that hold a tile only briefly share their memory.
+        if (value.bytes && !target.hasRoles() && !(runsAhead && prefetches))
+          continue;
 
         for (auto [user, distance] : findUsers(result)) {
           const Cost &cost = steps[user].cost;
-          // A tile that is carried for longer moves on to registers of its own.
-          if (distance > 1 && !value.bytes)
-            resident += (distance - 1) * value.registers;
+          // A tile that outlives the making of the next moves on to registers of its own.
+          if (int64_t copies = distance - (user <= index); copies > 0 && !value.bytes)
+            resident += copies * value.registers;
           else if (user != index || distance)
             value.uses.push_back({user, distance, cost.getBusy() + cost.latency});
         }
@@ -283,6 +321,6 @@ void LoopModel::addValues() {
     }
   }
   for (auto [step, added] : llvm::zip(steps, problem.steps))
-    if (isMatrixDot(step.ops.front()))
+    if (isMatrixDot(step.ops.front()) || hidesDot(*step.ops.front()))
       added.resident = std::exchange(resident, 0);
 }

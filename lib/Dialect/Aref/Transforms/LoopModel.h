@@ -34,7 +34,7 @@ public:
   std::vector<mlir::Location> getLocations() const;
 
   scheduling::Problem problem;
-  /// Whether steps or groups were merged, which rules out some schedules.
+  /// Whether steps or groups were merged, or a step hides a dot, which rules out some schedules.
   bool coarse = false;
 
 private:
@@ -71,8 +71,17 @@ private:
                                                             llvm::ArrayRef<unsigned> order) const;
   bool isLoaders(unsigned step) const;
 
+  /// How many iterations the role that computes may have under way.
+  int64_t countStages() const;
+  /// Keeps the loop's own dots from running across an inner loop or a condition that has others.
+  void fenceRegions();
+
   mlir::scf::ForOp loop;
   const Target &target;
+  /// The kernel's fetches that have a role of their own.
+  llvm::DenseSet<mlir::Operation *> free;
+  /// With one role: whether loads run ahead, as they do only in the program's innermost loops.
+  bool prefetches;
   /// The groups that one of the problem stands for, where nothing could keep them apart.
   int64_t together = 1;
   /// Whether every dot only feeds the next iteration's. Their waits then need no steps.

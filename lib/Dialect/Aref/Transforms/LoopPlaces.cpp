@@ -29,7 +29,9 @@ SmallVector<SmallVector<unsigned>> LoopModel::findSections(const Schedule &sched
   int64_t groups = problem.roles[kComputerRole].groups, other = 0;
   for (unsigned step : order) {
     // These need all groups at once.
-    if (is<StageOp>(step) || touchesWritten(steps[step].ops.front()))
+    if (Operation *op = steps[step].ops.front();
+        contains<StageOp>(op) || isa<FetchOp>(op) || touchesWritten(op) ||
+        (op->getNumRegions() && contains<MmaOp, FetchOp>(op)))
       return {};
     other += is<MmaOp>(step) ? 0 : groups * problem.steps[step].busy;
   }
@@ -74,7 +76,10 @@ SmallVector<SmallVector<unsigned>> LoopModel::findSections(const Schedule &sched
 /// While one group is in a run of dots, the other does all that lies between two runs.
 SmallVector<SmallVector<unsigned>> LoopModel::findPhases(const Schedule &schedule,
                                                          ArrayRef<unsigned> order) const {
-  if (problem.roles[kComputerRole].groups == 1 || touchesWritten(scf::ForOp(loop)))
+  if (problem.roles[kComputerRole].groups == 1 || !prefetches || touchesWritten(scf::ForOp(loop)) ||
+      llvm::any_of(*scf::ForOp(loop).getBody(), [](Operation &op) {
+        return op.getNumRegions() && contains<WarpDotOp, FetchOp, StageOp>(&op);
+      }))
     return {};
   SmallVector<SmallVector<unsigned>> runs;
   SmallVector<int64_t> dots, others = {0};
@@ -110,7 +115,7 @@ void LoopModel::apply(const Schedule &schedule, unsigned &nextTurn) const {
   for (auto [position, step] : llvm::enumerate(order)) {
     const Schedule::Place &place = schedule.places[step];
     for (Operation *op : steps[step].ops)
-      setPlace(op, {target.hasRoles() ? place.role : 0, place.stage, position, {}, {}});
+      setPlace(op, {free.empty() ? 0 : place.role, place.stage, position, {}, {}});
   }
   for (ArrayRef<unsigned> section :
        target.hasRoles() ? findSections(schedule, order) : findPhases(schedule, order)) {

@@ -7,6 +7,7 @@
 #include "raddle/Dialect/Aref/Transforms/Passes.h"
 #include "raddle/Dialect/Aref/Transforms/Schedule.h"
 #include "raddle/Dialect/TileGPU/IR/Handover.h"
+#include "raddle/Dialect/TileGPU/IR/WarpGeometry.h"
 #include "raddle/Support/Int.h"
 
 #include "mlir/IR/PatternMatch.h"
@@ -121,7 +122,11 @@ void Lowering::lowerPut(PutOp put, const Ring &ring, Value slot, Value phase) {
         CopyOp::create(builder, fetch.getArray(), fetch.getOffsets(), fetch.getPad(), place,
                        byEngine ? ring.full : Value(), byEngine ? slot : Value(),
                        fetch.getAxesAttr(), fetch.getMulticast(), fetch.getRows(),
-                       fetch.getRowAxesAttr(), isStreamed(fetch));
+                       fetch.getRowAxesAttr(), isStreamed(fetch))
+            ->setDiscardableAttrs(
+                llvm::filter_to_vector(fetch->getDiscardableAttrs(), [](NamedAttribute attribute) {
+                  return attribute.getName() == kSignedAxesAttr;
+                }));
       else
         WriteOp::create(builder, op->getOperand(0), place);
     }

@@ -9,6 +9,10 @@
 
 namespace raddle::aref {
 
+/// The fetches that a role of their own could make. A scalar taken from a tile exists only in that
+/// tile's role, and so must what depends on it.
+llvm::DenseSet<mlir::Operation *> findFreeFetches(mlir::func::FuncOp kernel);
+
 /// Gives the kernel its roles and each op that needs one a role, and routes through shared memory
 /// the tiles that then pass between roles.
 mlir::LogicalResult assignRoles(mlir::func::FuncOp kernel, int64_t groups, const Target &target);
@@ -16,8 +20,11 @@ mlir::LogicalResult assignRoles(mlir::func::FuncOp kernel, int64_t groups, const
 /// Lets the fetch's role, of `groups`, compute the indices of its rows itself where they come from
 /// arrays that are not written. It then waits for no other role before it copies.
 void computeRowsInRole(tilegpu::FetchOp fetch, int64_t groups, const Target &target);
-/// Whether all that `op` computes is the indices of fetches' rows.
+/// Whether all that `op` computes is the indices of the rows of fetches, or of loads in transit.
 bool servesFetch(mlir::Operation *op);
+
+/// Whether `loop` is one of the program's, and holds no other but those that only compute scalars.
+bool isInnermost(mlir::scf::ForOp loop);
 
 /// Gives each op a stage, and an order that no other op of its block has.
 mlir::LogicalResult assignTimes(mlir::func::FuncOp kernel, const Target &target);

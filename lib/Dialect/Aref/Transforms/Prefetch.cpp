@@ -88,6 +88,21 @@ void aref::startCopiesEarly(scf::ForOp loop, Times &times, const Target &target)
     Time last = getSpan(load, times).second;
     times[load] = {last.stage - 1, last.order + 1};
   }
+  // So do the indices of its rows, if they are loaded.
+  for (tile::LoadOp rows : body.getOps<tile::LoadOp>()) {
+    if (times.contains(rows) || !servesFetch(rows))
+      continue;
+    SetVector<Operation *> users(llvm::from_range, rows->getUsers());
+    std::optional<Time> first;
+    for (size_t next = 0; next < users.size(); ++next) {
+      if (auto time = times.find(users[next]); time != times.end())
+        first = std::min(first.value_or(time->second), time->second);
+      else
+        users.insert_range(users[next]->getUsers());
+    }
+    if (first && rows.getRows().empty())
+      times[rows] = {first->stage - 1, first->order + 1};
+  }
 
   int64_t least = 0;
   for (Time time : times.values())

@@ -23,25 +23,14 @@ using namespace raddle::tilegpu;
 /// Room for the barriers of turns.
 static constexpr int64_t kTurnBytes = 256;
 
-/// The loops of the program that have a dot of their own.
+/// The loops that have a dot which is in no inner loop.
 static SmallVector<scf::ForOp> findLoops(func::FuncOp kernel) {
-  SmallVector<scf::ForOp> loops;
-  kernel.walk([&](scf::ForOp loop) {
-    if (!isGridLoop(loop) && llvm::any_of(llvm::make_pointer_range(*loop.getBody()), isMatrixDot))
-      loops.push_back(loop);
+  SetVector<scf::ForOp> loops;
+  kernel.walk([&](Operation *op) {
+    if (auto loop = op->getParentOfType<scf::ForOp>(); loop && isMatrixDot(op))
+      loops.insert(loop);
   });
-  return loops;
-}
-
-/// Why the model does not describe `loop`, if it does not.
-static StringRef findObstacle(scf::ForOp loop, const Variance &onItems) {
-  for (Operation &op : *loop.getBody()) {
-    if (op.getNumRegions() && contains<MmaOp, WarpDotOp, FetchOp, StageOp>(&op))
-      return "it holds a loop or a condition that has a dot or fills shared memory";
-    if (isa<FetchOp>(op) && !onItems.isUniform(&op))
-      return "its loads have no role of their own";
-  }
-  return "";
+  return llvm::to_vector(loops);
 }
 
 /// The shared memory that is left for the rings of `loop`.
@@ -60,7 +49,8 @@ static int64_t getRoom(func::FuncOp kernel, scf::ForOp loop, const Target &targe
     if (!fillsShared(op) || op->getParentOp() == loop)
       return;
     auto tile = cast<SharedType>(op->getResultTypes()[0]);
-    if (getInnerLoop(op) && !op->getParentOp()->isAncestor(loop) && own.contains(tile))
+    if (getInnerLoop(op) && !op->getParentOp()->isAncestor(loop) && !loop->isAncestor(op) &&
+        own.contains(tile))
       return;
     auto slots = op->getAttrOfType<IntegerAttr>(kSlotsAttr);
     room -= (slots ? slots.getInt() : 1) * (getSlotBytes(tile) + 2 * target.barrierBytes);
@@ -81,10 +71,10 @@ static int64_t getPipelinedBytes(scf::ForOp loop) {
 /// How much of the kernel's time the loop is likely to take.
 static std::pair<int64_t, int64_t> getHeat(scf::ForOp loop, const Target &target) {
   int64_t depth = 0, cycles = 0;
-  for (scf::ForOp outer = loop; outer; outer = getInnerLoop(outer))
+  for (scf::ForOp outer = loop; outer && !isGridLoop(outer); outer = getInnerLoop(outer))
     ++depth;
   for (Operation &op : *loop.getBody())
-    cycles += isMatrixDot(&op) ? getCost(&op, target, 1).getBusy() : 0;
+    cycles += getCost(&op, target, 1)[Unit::Matrix];
   return {depth, cycles};
 }
 
@@ -165,18 +155,6 @@ LogicalResult Solve::solveKernel(func::FuncOp kernel, const Target &target) {
   if (mapping.getSolve().value_or(true) &&
       (mapping.getSpecialize().value_or(true) || !target.hasRoles()) && !isScheduled(kernel))
     loops = findLoops(kernel);
-  Variance onItems(getItems(kernel));
-  bool hasLoader =
-      kernel.walk([&](FetchOp fetch) -> WalkResult { return failure(onItems.isUniform(fetch)); })
-          .wasInterrupted();
-  llvm::erase_if(loops, [&](scf::ForOp loop) {
-    StringRef obstacle = findObstacle(loop, onItems);
-    if (obstacle.empty() && target.hasRoles() && !hasLoader)
-      obstacle = "the kernel has no load that could have a role of its own";
-    if (!obstacle.empty())
-      reportFallback(loop, "this loop runs in program order, because " + obstacle);
-    return !obstacle.empty();
-  });
   if (pins.size() > loops.size())
     return kernel.emitError("the mapping pins ")
            << pins.size() << " loops, but the solver schedules " << loops.size();
@@ -186,13 +164,15 @@ LogicalResult Solve::solveKernel(func::FuncOp kernel, const Target &target) {
       loops, [&](scf::ForOp a, scf::ForOp b) { return getHeat(a, target) > getHeat(b, target); });
 
   MLIRContext *context = &getContext();
-  SmallVector<Attribute> roles(target.hasRoles(), RoleAttr::get(context, 1, std::nullopt));
+  bool hasLoader = target.hasRoles() && !findFreeFetches(kernel).empty();
+  SmallVector<Attribute> roles(hasLoader, RoleAttr::get(context, 1, std::nullopt));
   roles.push_back(RoleAttr::get(context, groups.getInt(), std::nullopt));
   kernel->setAttr(kRolesAttr, ArrayAttr::get(context, roles));
-  int64_t registers = target.hasRoles() ? getComputeRegisters(kernel, target)
-                                        : target.getEntryRegisters(groups.getInt());
+  int64_t registers =
+      hasLoader ? getComputeRegisters(kernel, target) : target.getEntryRegisters(groups.getInt());
   registers -= target.registers.reserve + mapping.getReserve().value_or(0);
-  if (getRoom(kernel, loops.front(), target) < getPipelinedBytes(loops.front()))
+  if (!isGridLoop(loops.front()) &&
+      getRoom(kernel, loops.front(), target) < getPipelinedBytes(loops.front()))
     storeThroughSlots(kernel);
   unsigned nextTurn = 0;
   for (auto [index, loop] : llvm::enumerate(loops))

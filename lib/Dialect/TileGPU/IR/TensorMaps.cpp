@@ -1,6 +1,6 @@
 // The tensor maps of a kernel, and which accesses can have one.
 
-#include "raddle/Dialect/TileGPU/IR/Geometry.h"
+#include "raddle/Dialect/TileGPU/IR/WarpGeometry.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -84,12 +84,8 @@ std::optional<std::string> tilegpu::findArrayObstacle(const Target &target,
                                                       tile::BoxOpInterface access) {
   MemRefType array = access.getArray().getType();
   std::optional<int> unit = tile::getUnitAxis(array);
-  if (tile::isOnChip(array))
-    return "the array is on the chip";
-  if (!unit)
-    return "the array has no axis of unit stride";
-  if (!tile::isAligned(array))
-    return "the array is declared unaligned";
+  if (std::optional<std::string> obstacle = findClassObstacle(array))
+    return obstacle;
   if (!access.getRows().empty())
     return "its rows are picked by indices";
   SmallVector<int64_t> ragged = getRaggedAxes(access.getArray());

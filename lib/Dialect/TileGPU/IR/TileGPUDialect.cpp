@@ -1,6 +1,7 @@
 // The tilegpu dialect's registration, its layouts and types, and the attributes of a kernel.
 
 #include "raddle/Dialect/TileGPU/IR/TensorMaps.h"
+#include "raddle/Dialect/TileGPU/IR/WarpGeometry.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -250,6 +251,13 @@ LogicalResult TileGPUDialect::verifyOperationAttribute(Operation *op, NamedAttri
     return isa<tile::LoadOp>(op) && isa<UnitAttr>(value)
                ? success()
                : op->emitError() << name << " is a unit attribute of a tile.load";
+  if (name == kSignedAxesAttr) {
+    auto axes = dyn_cast<DenseI64ArrayAttr>(value);
+    if (axes && isStreamed(op) &&
+        llvm::all_of(axes.asArrayRef(), [](int64_t axis) { return axis == 0 || axis == 1; }))
+      return success();
+    return op->emitError() << name << " lists axes of a streamed tile";
+  }
   if (name == kGridAttr || name == kWhileAttr) {
     if (op->getName().getStringRef() != "scf.for" || !isa<UnitAttr>(value))
       return op->emitError() << name << " is a unit attribute of an scf.for";

@@ -177,17 +177,23 @@ RegisterLayout tilegpu::getTransitLayout(const Target &target, ShapedType tile, 
   return {2, digits};
 }
 
+std::optional<std::string> tilegpu::findClassObstacle(MemRefType array) {
+  if (tile::isOnChip(array))
+    return "the array is on the chip";
+  if (!tile::getUnitAxis(array))
+    return "the array has no axis of unit stride";
+  if (!tile::isAligned(array))
+    return "the array is declared unaligned";
+  return std::nullopt;
+}
+
 std::optional<std::string> tilegpu::findStreamObstacle(tile::BoxOpInterface access) {
   MemRefType array = access.getArray().getType();
   ShapedType tile = access.getTileType();
   std::optional<int> unit = tile::getUnitAxis(array), axis = getContiguousAxis(access);
-  if (tile::isOnChip(array))
-    return "the array is on the chip";
-  if (!unit)
-    return "the array has no axis of unit stride";
-  if (!tile::isAligned(array))
-    return "the array is declared unaligned";
-  if (!access.getRows().empty())
+  if (std::optional<std::string> obstacle = findClassObstacle(array))
+    return obstacle;
+  if (!access.getRows().empty() && (!isa<tile::LoadOp>(*access) || axis == 0))
     return "its rows are picked by indices";
   if (tile.getRank() != 2)
     return "the tile's rank is not 2";

@@ -70,9 +70,6 @@ std::optional<std::string> CopySelection::findObstacle(tile::BoxOpInterface acce
   bool streams = target.copies.way != Copying::Engine;
   if (auto obstacle = streams ? findStreamObstacle(access) : findArrayObstacle(target, access))
     return obstacle;
-  for (int64_t axis : streams ? access.getArrayAxes() : SmallVector<int64_t>())
-    if (facts.getRange(access.getOffsets()[axis]).first < 0)
-      return "an offset may be negative";
   for (int64_t axis : streams ? SmallVector<int64_t>() : getRaggedAxes(access.getArray()))
     if (facts.getRange(access.getOffsets()[axis]).first < 0)
       return "the offset in the slice may be negative";
@@ -148,29 +145,42 @@ FetchOp CopySelection::createFetch(tile::LoadOp load, SharedNeeds needs, ValueRa
   return fetch;
 }
 
+bool CopySelection::canStream(tile::LoadOp load) const { return !findLoadObstacle(load); }
+
 Value CopySelection::createStream(tile::LoadOp load, const SharedNeeds &needs, int innerAxis,
-                                  int64_t groups) const {
+                                  int64_t groups,
+                                  function_ref<Operation *(const RegisterLayout &)> cloneAs) const {
   OpBuilder builder(load);
   std::optional<std::string> obstacle = findLoadObstacle(load);
   if (obstacle)
     reportFallback(load, "this load is copied an element at a time where it must, and does not "
                          "run ahead, because " +
                              *obstacle);
+  auto markSigned = [&](Operation *stream) {
+    SmallVector<int64_t> axes;
+    for (auto [index, axis] : llvm::enumerate(tile::BoxOpInterface(load).getArrayAxes()))
+      if (facts.getRange(load.getOffsets()[axis]).first < 0)
+        axes.push_back(static_cast<int64_t>(index));
+    if (!obstacle && !axes.empty() && load.getRows().empty())
+      stream->setAttr(kSignedAxesAttr, builder.getDenseI64ArrayAttr(axes));
+  };
   int contiguous = getInnerAxis(load);
-  if (obstacle || (target.copies.way == Copying::Stream && contiguous == innerAxis)) {
+  if (obstacle ||
+      (target.copies.way == Copying::Stream && contiguous == innerAxis && load.getRows().empty())) {
     auto fetch = FetchOp::create(
         builder, load.getLoc(), needs.getType(target, load.getType(), innerAxis),
         obstacle ? CopyPath::Threads : CopyPath::Stream, load.getArray(), load.getOffsets(),
         obstacle ? load.getPad() : Value(), load.getAxesAttr(), /*multicast=*/false,
         /*rows=*/ValueRange(), load.getRowAxesAttr());
     aref::setPlace(fetch, aref::getPlace(load));
+    markSigned(fetch);
     return fetch;
   }
   RegisterLayout layout = getTransitLayout(target, load.getType(), contiguous, innerAxis, groups);
-  auto direct = cast<tile::LoadOp>(builder.clone(*load));
-  direct.getResult().setType(withLayout(load.getType(), layout));
+  auto direct = cast<tile::LoadOp>(cloneAs(layout));
   direct.getPadMutable().clear();
   direct->setAttr(kStreamedAttr, builder.getUnitAttr());
+  markSigned(direct);
   vectorize(direct);
   return StageOp::create(builder, load.getLoc(),
                          needs.getType(target, load.getType(), innerAxis, &layout), direct);

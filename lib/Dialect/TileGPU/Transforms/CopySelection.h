@@ -38,9 +38,11 @@ public:
   FetchOp createFetch(tile::LoadOp load, SharedNeeds needs, mlir::ValueRange rows) const;
 
   /// Creates, before `load`, the same tile in shared memory with `innerAxis`, on a target with one
-  /// role of `groups`.
-  mlir::Value createStream(tile::LoadOp load, const SharedNeeds &needs, int innerAxis,
-                           int64_t groups) const;
+  /// role of `groups`. `cloneAs` gives the load in a layout. One with rows must be able to stream.
+  mlir::Value
+  createStream(tile::LoadOp load, const SharedNeeds &needs, int innerAxis, int64_t groups,
+               llvm::function_ref<mlir::Operation *(const RegisterLayout &)> cloneAs) const;
+  bool canStream(tile::LoadOp load) const;
 
   /// Whether a tile in `layout` should go to another layout before `store` takes it.
   bool shouldRegroup(tile::StoreOp store, const RegisterLayout &layout) const;

@@ -93,11 +93,13 @@ Value Splitter::inShared(SharedForm form) {
 
 void Splitter::rewriteLoad(tile::LoadOp load) {
   SharedForm form(load, kAnyAxis);
-  if (!target.hasRoles() && isFetchable(load) && load.getRows().empty()) {
+  if (!target.hasRoles() && isFetchable(load) &&
+      (load.getRows().empty() || copies.canStream(load))) {
     for (int inner : {kAnyAxis, 0, 1})
       if (auto found = needs.find({load, inner}); found != needs.end())
         shared[found->first] = copies.createStream(
-            load, found->second, inner == kAnyAxis ? getInnerAxis(load) : inner, groups);
+            load, found->second, inner == kAnyAxis ? getInnerAxis(load) : inner, groups,
+            [&](const RegisterLayout &layout) { return cloneAs(load, layout); });
     fetched.erase(load);
     // A tile that the matrix unit does not read is in shared memory for its other users.
     if (needs.contains(form) && needs.at(form).readers.empty()) {

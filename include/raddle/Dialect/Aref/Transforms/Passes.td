@@ -88,6 +88,17 @@ def ArefSynchronizePass : ArefPass<"synchronize"> {
   }];
 }
 
+def ArefVerifyBarriersPass : ArefPass<"verify-barriers"> {
+  let summary = "On a target with one role, prove that barriers and waits guard every slot";
+  let description = [{
+    For all trip counts and conditions: no slot is read before every warp's part
+    of it has landed, no memory is filled while a warp may still read it, and the
+    groups pass equally many barriers. A barrier that only one group takes puts
+    that group behind, which the proof allows for. The pass uses nothing of
+    `-aref-synchronize`'s, and changes nothing.
+  }];
+}
+
 def ArefLowerPass : ArefPass<"lower"> {
   let summary = "Turn rings and turns into buffers and barriers";
   let description = [{

@@ -7,6 +7,9 @@
 
 namespace raddle::tilegpu {
 
+/// On a streamed access: the axes of its tile on which the offset may be negative.
+constexpr llvm::StringLiteral kSignedAxesAttr = "tilegpu.signed_axes";
+
 /// How an accumulator is divided among warps and instructions. The warps take fragments in
 /// rotation, so that what a thread adds to a coordinate and what a register adds share no bit.
 struct WarpTiling {
@@ -53,6 +56,8 @@ std::optional<OperandRead> getOperandRead(const Target &target, const RegisterLa
 RegisterLayout getTransitLayout(const Target &target, mlir::ShapedType tile, int contiguousAxis,
                                 int innerAxis, int64_t groups);
 
+/// Why no whole chunks of the array can be copied, as far as its type says, or nothing if they can.
+std::optional<std::string> findClassObstacle(mlir::MemRefType array);
 /// Why the access cannot be streamed, as far as its types say, or nothing if it can.
 std::optional<std::string> findStreamObstacle(tile::BoxOpInterface access);
 /// The copies that a stream to `tile` by `threads` adds to each thread's count, at least.
