@@ -69,7 +69,10 @@ void Tally::addElementwise(Operation *op, int64_t elements) {
     addSpecial(elements);
   if (isa<TanhOp>(op))
     addSpecial(2 * elements);
-  if (isa<AddFOp, SubFOp, MulFOp, FmaOp, ExpOp>(op))
+  if (isa<AddFOp, SubFOp, MulFOp, FmaOp>(op) &&
+      isFlexibleElement(getElementTypeOrSelf(op->getResult(0))))
+    addPlain(elements / 2);
+  else if (isa<AddFOp, SubFOp, MulFOp, FmaOp, ExpOp>(op))
     addPlain(elements);
   else if (isa<DivFOp, SqrtOp, RsqrtOp, TanhOp>(op))
     addPlain(kRefinement * elements);
@@ -78,7 +81,7 @@ void Tally::addElementwise(Operation *op, int64_t elements) {
     addPlain(kPolynomial * elements);
   else if (isa<TruncFOp>(op))
     addSlow(elements / 2);
-  else if (!isa<Exp2Op, BitcastOp, NegFOp, AbsFOp>(op))
+  else if (!isa<Exp2Op, BitcastOp, TruncIOp, NegFOp, AbsFOp>(op))
     addSlow(elements);
 }
 
