@@ -72,7 +72,8 @@ func.func @rows(%a: !in, %ids: memref<?xi32>, %c: memref<?x?xf32>, %n: index) {
 // CHECK: tilegpu.sync role
 // CHECK-NEXT: tilegpu.buffered_store
 func.func @ticket(%a: memref<?x?xf16>, %next: memref<?xi32>, %c: memref<?x?xf32>,
-                  %seen: memref<?xi32>, %n: index) {
+                  %seen: memref<?xi32>, %n: index)
+    attributes {tilegpu.mapping = #tilegpu.mapping<solve = false>} {
   tile.grid (%m) in (%n) step [1] {
     %c0 = arith.constant 0 : index
     %one = arith.constant dense<1> : tensor<i32>

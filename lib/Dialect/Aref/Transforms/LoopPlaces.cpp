@@ -114,8 +114,12 @@ void LoopModel::apply(const Schedule &schedule, unsigned &nextTurn) const {
   llvm::stable_sort(order, [&](unsigned a, unsigned b) { return getOffset(a) < getOffset(b); });
   for (auto [position, step] : llvm::enumerate(order)) {
     const Schedule::Place &place = schedule.places[step];
+    // -aref-schedule reports a fetch that the loader cannot make, when it gives that its role.
+    std::optional<unsigned> role;
+    if (!is<FetchOp>(step))
+      role = free.empty() ? 0 : place.role;
     for (Operation *op : steps[step].ops)
-      setPlace(op, {free.empty() ? 0 : place.role, place.stage, position, {}, {}});
+      setPlace(op, {role, place.stage, position, {}, {}});
   }
   for (ArrayRef<unsigned> section :
        target.hasRoles() ? findSections(schedule, order) : findPhases(schedule, order)) {
