@@ -7,6 +7,7 @@ from harness import TARGET, assert_within_tolerance
 from support import assert_equal, assert_formula, bfloat16, e4m3, e5m2, each, integers, normal
 
 import raddle as rd
+from raddle.ops._splitting import _count_parts
 
 FLOAT8 = rd.float8_e4m3fnuz if TARGET == "gfx942" else rd.float8_e4m3fn
 
@@ -34,6 +35,12 @@ def test_a_decode_shape_is_split_and_gives_the_same_bits_under_any_timing():
         assert (results[0] != rd.ops.matmul(a, b, out_dtype=rd.float32, split_k=1)).any()
     assert_equal(*results)
     assert_formula(results[0].astype(np.float16), np.matmul, a, b)
+
+
+@pytest.mark.parametrize(("columns", "parts"), [(4096, 4), (11008, 3), (14336, 1), (20480, 2)])
+def test_decode_shapes_fill_four_fifths_of_hopper(interpreter, columns, parts):
+    counted = rd.function(lambda a: _count_parts((16, columns), a.shape[0], (64, 128, 64)))
+    assert counted(np.empty(8192, np.float16)) == parts
 
 
 def test_a_saved_split_takes_shapes_that_need_none(emulator):

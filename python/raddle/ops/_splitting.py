@@ -8,6 +8,7 @@ from typing import Any
 
 import raddle as rd
 from raddle.host.symbols import combine
+from raddle.ops._chips import multiplies_from_shared
 from raddle.ops._epilogue import Activation, finish
 
 Tile = tuple[int, int, int]
@@ -16,6 +17,8 @@ Tile = tuple[int, int, int]
 _LEAST_STEPS = 4
 # Of K in a part, for each row of the tile. Less, and the partial sums rival the weights in size.
 _LEAST_DEPTH_PER_ROW = 8
+# The partial sums of a tile of so few rows cost little.
+_SHORT = 64
 # Rows of this many sums start at multiples of 16 bytes.
 _ALIGNMENT = 4
 _SUM_TILE = (4, 256)
@@ -43,10 +46,17 @@ def add_parts(parts: rd.Array, c: rd.Array, bias: rd.Array | None, ACTIVATION: r
 
 
 def _count_parts(shape: Sequence[Any], depth: Any, tile: Tile) -> Any:
-    """As many as give each processor at most one tile. It is computed at each launch."""
+    """The parts that fill the chip in the fewest rounds. The count is computed at each launch."""
     tiles = math.prod(shape[:-2]) * rd.cdiv(shape[-2], tile[0]) * rd.cdiv(shape[-1], tile[1])
-    least = max(_LEAST_STEPS * tile[2], _LEAST_DEPTH_PER_ROW * tile[0])
-    return combine("max", combine("min", rd.target().processors // tiles, depth // least), 1)
+    most = depth // max(_LEAST_STEPS * tile[2], _LEAST_DEPTH_PER_ROW * tile[0])
+    is_short = tile[0] <= _SHORT
+    # With no role that only loads, a processor needs two small blocks to hide their waits.
+    places = rd.target().processors * (1 + (is_short and not multiplies_from_shared(rd.target())))
+    for rounds in (1, 2, 3) if is_short else (1,):
+        count: Any = combine("max", combine("min", rounds * places // tiles, most), 1)
+        if count >= most or 5 * tiles * count >= 4 * rd.cdiv(tiles * count, places) * places:
+            break
+    return count
 
 
 def launch_product(
@@ -62,8 +72,8 @@ def launch_product(
     """Launches `kernel(*operands, c, bias, ACTIVATION, TILE, SPLIT)`. K ends the first operand."""
     if split_k is not None and split_k < 1:
         raise ValueError(f"`split_k` is {split_k}, but must be at least 1")
-    count = _count_parts(c.shape, operands[0].shape[-1], tile) if split_k is None else split_k
     with rd.tuning():
+        count = _count_parts(c.shape, operands[0].shape[-1], tile) if split_k is None else split_k
         split = count > 1
         # A block whose cluster has no second tile would only repeat its neighbour's work.
         mapping = rd.Mapping(cluster=1) if split or c.shape[-2] <= tile[0] else None
