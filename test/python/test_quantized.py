@@ -183,7 +183,7 @@ def test_under_torch_compile(interpreter):
     assert len(graphs) == 1 and "raddle.quantized_matmul" in graphs[0].code
 
 
-LARGE = [(1, 4, 128, 0), (4096, 6, 32, 3), (64, 3, 64, 0), (4096, 4, 128, 0), (16, 8, 8192, 4)]
+LARGE = [(1, 4, 128, 0), (4096, 6, 32, 3), (32, 3, 64, 0), (4096, 4, 128, 0), (16, 8, 8192, 4)]
 LARGE += [(16, 1, 128, 0), (64, 7, 16, 0), (4096, 8, 16, 0), (64, 8, 32, 0), (16, 5, 384, 2)]
 
 
@@ -201,7 +201,7 @@ def test_decoded_weights_stay_in_registers(case):
     assert (report["fallbacks"], report["spill_bytes"], report["assembler_messages"]) == ([], 0, [])
     # The scales, the codes and x, and with one role the result.
     tiles = [tile for ring in report["rings"] for tile in ring["tiles"]]
-    assert len(tiles) <= 3 + (TARGET != "sm_90a") and "i32" in tiles[1]
+    assert 3 <= len(tiles) <= 3 + (TARGET != "sm_90a") and "i32" in tiles[1]
     if TARGET == "sm_90a":
         assert all(ring["producer"] == 0 and ring["depth"] > 1 for ring in report["rings"])
         assert re.search(r"wgmma.mma_async\S+ \{[^}]*\}, \{", kernel.asm["ptx"])

@@ -94,7 +94,7 @@ def _packed_shapes(shape: tuple[Any, ...], format: WeightFormat) -> list[tuple[A
 
 def check_weights(name: str, qw: Any) -> WeightFormat:
     """Refuses what `quantize` cannot have made, and gives the format."""
-    if not isinstance(qw, QuantizedWeights):
+    if not isinstance(qw, QuantizedWeights) or not all(hasattr(x, "dtype") for x in qw[:2]):
         raise TypeError(f"`{name}` must be the QuantizedWeights that rd.ops.quantize gives")
     check_dtype(f"{name}.codes", qw.codes, [rd.int32])
     check_dtype(f"{name}.scales", qw.scales, FLOATS)
@@ -164,15 +164,15 @@ def _round_to_float(x: Any, format: WeightFormat) -> Any:
 def pack_blocks(w: rd.Array, scales: rd.Array, codes: rd.Array, FORMAT: rd.Const) -> None:
     shape, extents = (BLOCK, _COLUMNS), (*w.shape[:-1], codes.shape[-1])
     for *batch, k, n in rd.grid(extents, step=(*[1] * (w.ndim - 2), *shape)):
-        x = w[*batch].load((k, n), shape).T.astype(rd.float32)
         scale, *offset = load_scales(scales[*batch], FORMAT, (k, n), shape)
+        x = w[*batch].load((k, n), shape).T.astype(rd.float32).reshape(*scale.shape[:2], -1)
         levels = rd.where(scale == 0, 0, (x - offset[0] if offset else x) / scale)
         if FORMAT.exponent_bits:
             block = _round_to_float(levels, FORMAT)
         else:
             block = rd.round(levels * 2.0 ** (FORMAT.bits - 2)).astype(rd.uint32)
             block = rd.minimum(block, 2**FORMAT.bits - 1)
-        store_codes(codes[*batch], FORMAT, (k, n), block)
+        store_codes(codes[*batch], FORMAT, (k, n), block.reshape(_COLUMNS, BLOCK))
 
 
 @rd.kernel

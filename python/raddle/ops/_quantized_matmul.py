@@ -46,11 +46,11 @@ def _tile(rows: Any, dtype: rd.DType, format: WeightFormat) -> Tile:
     if not multiplies_from_shared(rd.target()):
         # With more rows, two warps would want the same weights.
         return (16, 128, BLOCK) if rows <= 16 else (64, 128, BLOCK)
-    if rows > 64:
-        return 128, 128, BLOCK
+    if rows > 32:
+        return 64 if rows <= 64 else 128, 128, BLOCK
     # Two blocks in a step halve what is spent on barriers, if their scales fit in registers.
     pairs = 32 <= format.group_size <= BLOCK or format.group_size % (2 * BLOCK) == 0
-    return 16 if rows <= 16 else 64, 128, BLOCK * (1 + pairs)
+    return 16 if rows <= 16 else 32, 128, BLOCK * (1 + pairs)
 
 
 @rd.function

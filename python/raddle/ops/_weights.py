@@ -81,15 +81,12 @@ def _levels(words: Any, format: WeightFormat, dtype: rd.DType) -> Any:
 def load_scales(
     scales: rd.Array, format: WeightFormat, offsets: tuple[Any, Any], shape: tuple[int, int]
 ) -> list[Any]:
-    """The scale of each weight of a tile, and for integers its offset, as `[columns, depth]`."""
+    """The scales of a tile, and for integers its offsets, as `[columns, groups, 1]`."""
     (k, n), (depth, columns), kinds = offsets, shape, format.rows_per_group
     groups = max(depth // format.group_size, 1)
-    rows = scales.load((k // format.group_size * kinds, n), (groups * kinds, columns)).T
-    spread = (columns, groups, depth // groups)
-    return [
-        rd.broadcast_to(rows[:, kind::kinds, None], spread).reshape(columns, depth)
-        for kind in rd.static_range(kinds)
-    ]
+    # A single row would be a vector, which is not fetched ahead.
+    rows = scales.load((k // format.group_size * kinds, n), (max(groups * kinds, 2), columns)).T
+    return [rows[:, kind : groups * kinds : kinds, None] for kind in rd.static_range(kinds)]
 
 
 def load_weights(
@@ -116,9 +113,9 @@ def load_weights(
     words = codes.load((k // BLOCK * rows, n), (depth // BLOCK * rows, columns)).T
     words = words.astype(rd.uint32).reshape(columns, -1, format.bits, STRANDS)
     narrow = rd.float16 if scales.dtype is rd.float16 and format.exponent_bits < 5 else rd.bfloat16
-    levels = _levels(words, format, narrow)
+    levels = _levels(words, format, narrow).reshape(columns, scale.shape[1], -1)
     weights = rd.fma(levels, scale, *offset) if offset else levels * scale
-    return weights.astype(scales.dtype).astype(dtype or scales.dtype)
+    return weights.astype(scales.dtype).astype(dtype or scales.dtype).reshape(columns, depth)
 
 
 def store_codes(
