@@ -26,7 +26,8 @@ def prepare(
     """Does Triton's once-per-process work, and returns a cold compile.
 
     That gives the cubin and ptxas's log, or the code object and its assembly. The module's
-    `variant(target, specialize)` gives the kernel, its types, constants and options.
+    `variant(target, specialize)` gives the kernel, its types, constants and options. Another
+    such function is named as in "module:function".
     """
     triton.knobs.nvidia.ptxas = str(ptxas)
     if triton.knobs.nvidia.ptxas.path != str(ptxas):
@@ -34,7 +35,9 @@ def prepare(
     triton.knobs.nvidia.dump_ptxas_log = True
     triton_key()
 
-    variant, is_amd = importlib.import_module(module).variant, TARGETS[target].backend == "hip"
+    module, _, name = module.partition(":")
+    variant = getattr(importlib.import_module(module), name or "variant")
+    is_amd = TARGETS[target].backend == "hip"
     function, types, constants, options = variant(target, specialize)
     # What a launch with aligned arrays and extents that are multiples of 16 tells the compiler.
     aligned = {(i,): [["tt.divisibility", 16]] for i, each in enumerate(types) if each != "fp32"}

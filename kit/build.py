@@ -95,8 +95,8 @@ def copy_runner(build_dir: Path, kit: Path, cases: Sequence[Case]) -> None:
     """Puts everything but the bundles into `kit`."""
     here = Path(__file__).parent
     shutil.copytree(here / "runner", kit / "runner", ignore=shutil.ignore_patterns("__pycache__"))
-    triton = ROOT / "benchmarks" / "triton_attention.py"
-    for file in (here / "run.py", triton, build_dir / "lib" / LIBRARY, ROOT / "LICENSE"):
+    triton = [ROOT / "benchmarks" / f"triton_{name}.py" for name in ("attention", "moe")]
+    for file in (here / "run.py", *triton, build_dir / "lib" / LIBRARY, ROOT / "LICENSE"):
         shutil.copy(file, kit)
     shutil.copy(ROOT / "docs" / "kit.md", kit / "README.md")
     write_manifest(kit, cases)

@@ -125,7 +125,9 @@ LIBRARY = {
 }
 
 
-@pytest.mark.parametrize("name", [n for n in rd.ops.__all__ if n.islower()])
+@pytest.mark.parametrize(
+    "name", [name for name in rd.ops.__all__ if isinstance(getattr(rd.ops, name), rd.Function)]
+)
 def test_each_library_call_passes_opcheck(torch, name, monkeypatch):
     # The check that no input has changed calls this, which does not take fp8.
     close = torch.allclose

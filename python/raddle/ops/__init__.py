@@ -1,9 +1,11 @@
 """The library: common calls, written in the kernel language."""
 
 from raddle.ops._attention import attention
+from raddle.ops._expert_widths import choose_expert_bits, quantize_experts
 from raddle.ops._grouped_matmul import grouped_matmul
 from raddle.ops._matmul import matmul
 from raddle.ops._maxsim import maxsim
+from raddle.ops._mixed_weights import MixedWeights
 from raddle.ops._moe import moe
 from raddle.ops._normalization import layer_norm, rms_norm, softmax
 from raddle.ops._pq import maxsim_pq, pq_encode
@@ -14,8 +16,10 @@ from raddle.ops._scaled_matmul import scaled_matmul
 from raddle.ops._topk import topk
 
 __all__ = [
+    "MixedWeights",
     "QuantizedWeights",
     "attention",
+    "choose_expert_bits",
     "dequantize",
     "grouped_matmul",
     "layer_norm",
@@ -26,6 +30,7 @@ __all__ = [
     "moe_route",
     "pq_encode",
     "quantize",
+    "quantize_experts",
     "quantized_matmul",
     "rms_norm",
     "scaled_matmul",

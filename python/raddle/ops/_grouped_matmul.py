@@ -2,88 +2,166 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple, cast
 
 import raddle as rd
 from raddle.ops._arguments import FLOATS, INTEGERS, check_axes, check_dtype
-from raddle.ops._chips import multiplies_from_shared
+from raddle.ops._chips import count_registers, multiplies_float8, multiplies_from_shared
+from raddle.ops._expert_weights import Form, Matrices, describe_packed
 from raddle.ops._grouping import Tiles, tiles_of_offsets
+from raddle.ops._mixed_weights import MixedFormat, MixedWeights
+from raddle.ops._quantize import QuantizedWeights
+from raddle.ops._weights import BLOCK
 
 
 class Blocking(NamedTuple):
     rows: int
     columns: int  # of each matrix of weights
     depth: int
+    # A matrix unit's left operand is tall and may come from registers. Its right one may be narrow.
+    weights_first: bool
+    # Tiles of that many columns side by side, each with a product of its own.
+    parts: int = 1
 
-    @property
-    def weights_first(self) -> bool:
-        """A matrix unit's left operand is tall, and its right one may be narrow."""
-        return self.rows < 64
+
+def _most_rows(form: Form, dtype: rd.DType) -> int:
+    target, is_mixed = rd.target(), isinstance(form.packing, MixedFormat)
+    if form.packing and not multiplies_from_shared(target):
+        # One warp group holds the sums and the decoded weights, so that none is decoded twice.
+        return count_registers(target) // (4096 if is_mixed else 2048)
+    # A slot for experts of several widths has room for the widest.
+    return 64 if dtype is rd.float32 or is_mixed else 128
 
 
-def choose_height(rows: Any, experts: Any, dtype: rd.DType) -> int:
+def choose_height(rows: Any, experts: Any, dtype: rd.DType, *forms: Form) -> int:
     """Most experts of an even routing then fit one tile, so that their weights are read once."""
     with rd.tuning():
-        if rows <= 8 * experts:
-            return 16
-        return 64 if rows <= 48 * experts or dtype is rd.float32 else 128
+        height = 16 if rows <= 8 * experts else 64 if rows <= 48 * experts else 128
+    return min(height, *(_most_rows(form, dtype) for form in forms))
 
 
-def choose_blocking(height: int, dtype: rd.DType, matrices: int) -> Blocking:
-    """For a loop that multiplies the rows by this many matrices at once."""
+def choose_blocking(height: int, w: Matrices, dtype: rd.DType, matrices: int) -> Blocking:
+    """For a loop that multiplies rows of `dtype` by this many matrices at once."""
+    is_hopper, is_short = multiplies_from_shared(rd.target()), height == 16
+    if w.form.scaling:
+        if not multiplies_float8(rd.target(), w.arrays[0].dtype):  # operands become twice as large
+            return Blocking(height, 64 if is_short else BLOCK // matrices, 64, is_short)
+        if is_hopper and height == 128:  # one product at a time takes registers beside the sums
+            return Blocking(height, BLOCK, BLOCK, False, parts=2 // matrices)
+        return Blocking(height, 64 if is_short else BLOCK // matrices, BLOCK, is_short)
     if dtype is rd.float32:
-        return Blocking(height, 64 // matrices, 32)
-    if height == 16:
-        # Narrow tiles give every processor weights to stream, even for one token.
-        return Blocking(height, 64, 256 // matrices if multiplies_from_shared(rd.target()) else 64)
-    return Blocking(height, (128 if height == 64 else 256) // matrices, 64)
+        return Blocking(height, 64 // matrices, BLOCK if w.form.packing else 32, is_short)
+    if w.form.packing:
+        return Blocking(height, 128, BLOCK, True)
+    if is_short:  # narrow tiles give every processor weights to stream, even for one token
+        return Blocking(height, 64, 256 // matrices if is_hopper else 64, True)
+    return Blocking(height, 2 * height // matrices, 64, False)
+
+
+class Rows(NamedTuple):
+    """In a kernel: the rows of one tile, which are those of `x` at `picks` if there are any."""
+
+    x: Any
+    scales: Any  # of fp8 rows, one for each 128 elements
+    picks: Any = None
+
+    def load(self, k: Any, shape: tuple[int, int]) -> Any:
+        if self.picks is None:
+            return self.x.load((0, k), shape)
+        return self.x.gather((self.picks[:, None], k + rd.arange(shape[1])))
+
+    def load_scales(self, block: Any, height: int) -> Any:
+        if self.picks is None:
+            return self.scales.gather((rd.arange(height), block))
+        # Otherwise each row's address stays in two registers, which the sums cannot spare.
+        moving = rd.where(block < self.scales.shape[1], self.picks, -1)
+        return self.scales.gather((moving, block))
 
 
 def multiply(
-    read: Callable[..., rd.Tile], matrices: Sequence[Any], depth: Any, n: Any, blocking: Blocking
+    rows: Rows, e: Any, weights: Sequence[tuple[Any, Any]], form: Form, blocking: Blocking
 ) -> list[Any]:
-    """In a kernel: the rows that `read` gives at each depth, times tiles of matrices `[N, K]`."""
-    BM, BN, BK = blocking
-    sums = [rd.zeros((BN, BM) if blocking.weights_first else (BM, BN)) for _ in matrices]
+    """In a kernel: the rows times expert `e`, for each pair of arrays and a first column."""
+    (BM, BN, BK, is_turned, _), depth = blocking, rows.x.shape[1]
+
+    def product(x: Any, k: Any, w: Any, n: Any) -> Any:
+        tile = form.load(w, e, (k, n), (BK, BN), depth, x.dtype)
+        return tile @ x.T if is_turned else x @ tile.T
+
+    def load_scales(block: Any) -> tuple[Any, list[Any]]:
+        own = [w[1][e, n // BLOCK, block] if form.scaling == "block" else 1.0 for w, n in weights]
+        return rows.load_scales(block, BM), own
+
+    sums = [rd.zeros((BN, BM) if is_turned else (BM, BN)) for _ in weights]
+    coming = load_scales(0) if form.scaling else None
     for k in range(0, depth, BK):
-        x = read(k)
-        for i, matrix in enumerate(matrices):
-            w = matrix.load((n, k), (BN, BK))
-            sums[i] += w @ x.T if blocking.weights_first else x @ w.T
-    return [each.T if blocking.weights_first else each for each in sums]
+        x = rows.load(k, (BM, BK))
+        if coming is None:
+            sums = [total + product(x, k, *w) for total, w in zip(sums, weights, strict=True)]
+        else:
+            # Scales are read a step early, because nothing else hides the wait for them.
+            (of_rows, of_weights), coming = coming, load_scales((k + BK) // BLOCK)
+            of_rows = of_rows[None] if is_turned else of_rows[:, None]
+            sums = [
+                rd.fma(product(x, k, *w), of_rows * scale, total)
+                for total, w, scale in zip(sums, weights, of_weights, strict=True)
+            ]
+
+    def finish(total: Any, w: Any, n: Any) -> Any:
+        total = total.T if is_turned else total
+        if form.scaling == "row":
+            return total * w[1][e].load(n, BN)
+        return total * w[1][e] if form.scaling == "expert" else total
+
+    return [finish(total, *w) for total, w in zip(sums, weights, strict=True)]
 
 
 @rd.kernel
 def grouped_tiles(
-    x: rd.Array, w: rd.Array, y: rd.Array, tiles: tuple[Any, ...], BLOCKING: rd.Const
+    x: rd.Array,
+    x_scales: rd.Array | None,
+    w: tuple[Any, ...],
+    y: rd.Array,
+    tiles: tuple[Any, ...],
+    FORM: rd.Const,
+    BLOCKING: rd.Const,
 ) -> None:
-    """`w` is `[E, N, K]`. The rows of a tile of expert -1 come out as zeros."""
-    BM, BN, BK = BLOCKING
-    listed = Tiles(*tiles)
-    for i, n in rd.grid((listed.count[0], y.shape[1]), step=(1, BN)):
+    """The rows of a tile of expert -1 come out as zeros."""
+    listed, width = Tiles(*tiles), BLOCKING.columns
+    for i, n in rd.grid((listed.count[0], y.shape[1]), step=(1, BLOCKING.parts * width)):
         e, rows = listed.read(i)
-        own = x[rows.start : rows.stop if e >= 0 else 0]
-        [product] = multiply(
-            lambda k, own=own: own.load((0, k), (BM, BK)), [w[e]], x.shape[1], n, BLOCKING
-        )
-        y[rows].store((0, n), product)
+        own = slice(rows.start, rows.stop if e >= 0 else 0)
+        operand = Rows(x[own], None if x_scales is None else x_scales[own])
+        parts = [(w, n + part * width) for part in rd.static_range(BLOCKING.parts)]
+        for part, product in enumerate(multiply(operand, e, parts, FORM, BLOCKING)):
+            y[rows].store((0, n + part * width), product)
 
 
 @rd.function
-def grouped_matmul(x: rd.Array, w: rd.Array, offsets: rd.Array) -> rd.Array:
+def grouped_matmul(
+    x: rd.Array, w: rd.Array | QuantizedWeights | MixedWeights, offsets: rd.Array
+) -> rd.Array:
     """Multiplies rows `offsets[e]` to `offsets[e + 1]` of `x[T, K]` by `w[e]`, for `w[E, K, N]`.
 
     Rows in no group come out as zeros. An offset below an earlier one counts as that one.
     """
     check_dtype("x", x, FLOATS)
-    check_dtype("w", w, (x.dtype,))
-    check_dtype("offsets", offsets, INTEGERS)
     check_axes("x", x, T=None, K=None)
-    check_axes("w", w, E=None, K=x.shape[1], N=None)
-    check_axes("offsets", offsets, **{"E + 1": w.shape[0] + 1})
-    y: rd.Array = rd.empty((x.shape[0], w.shape[2]), x.dtype, like=x)
-    height = choose_height(x.shape[0], w.shape[0], x.dtype)
+    if not (matrices := describe_packed("w", w)):
+        check_dtype("w", w, (x.dtype,))
+        check_axes("w", w, E=None, K=None, N=None)
+        turned = cast(Any, w).mT
+        matrices = Matrices((turned,), Form(), turned.shape)
+    experts, columns, depth = matrices.shape
+    if depth != x.shape[1]:
+        raise ValueError(f"`w` has shape {w.shape}, but `x` has {x.shape[1]} columns")
+    check_dtype("offsets", offsets, INTEGERS)
+    check_axes("offsets", offsets, **{"E + 1": experts + 1})
+
+    y: rd.Array = rd.empty((x.shape[0], columns), x.dtype, like=x)
+    height = choose_height(x.shape[0], experts, x.dtype, matrices.form)
     tiles = tiles_of_offsets(offsets, x.shape[0], height)
-    grouped_tiles(x, cast(Any, w).mT, y, tiles, choose_blocking(height, x.dtype, matrices=1))
+    blocking = choose_blocking(height, matrices, x.dtype, matrices=1)
+    grouped_tiles(x, None, matrices.arrays, y, tiles, matrices.form, blocking)
     return y

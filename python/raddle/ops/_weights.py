@@ -89,6 +89,19 @@ def load_scales(
     return [rows[:, kind : groups * kinds : kinds, None] for kind in rd.static_range(kinds)]
 
 
+def decode_levels(words: Any, format: WeightFormat, dtype: rd.DType) -> Any:
+    """From the words `[columns, rows of codes]`, the levels that scales of `dtype` multiply."""
+    words = words.astype(rd.uint32).reshape(words.shape[0], -1, format.bits, STRANDS)
+    narrow = rd.float16 if dtype is rd.float16 and format.exponent_bits < 5 else rd.bfloat16
+    return _levels(words, format, narrow)
+
+
+def scale_levels(levels: Any, scale: Any, offset: Any = None) -> Any:
+    groups = levels.reshape(*scale.shape[:2], -1)
+    weights = groups * scale if offset is None else rd.fma(groups, scale, offset)
+    return weights.astype(scale.dtype).reshape(levels.shape)
+
+
 def load_weights(
     codes: rd.Array,
     scales: rd.Array,
@@ -108,14 +121,11 @@ def load_weights(
             f"a tile of {depth} weights along K must hold whole blocks of {BLOCK}, and whole "
             f"groups of {format.group_size} or an equal part of one"
         )
-    scale, *offset = load_scales(scales, format, offsets, shape)
+    factors = load_scales(scales, format, offsets, shape)
     rows = STRANDS * format.bits
     words = codes.load((k // BLOCK * rows, n), (depth // BLOCK * rows, columns)).T
-    words = words.astype(rd.uint32).reshape(columns, -1, format.bits, STRANDS)
-    narrow = rd.float16 if scales.dtype is rd.float16 and format.exponent_bits < 5 else rd.bfloat16
-    levels = _levels(words, format, narrow).reshape(columns, scale.shape[1], -1)
-    weights = rd.fma(levels, scale, *offset) if offset else levels * scale
-    return weights.astype(scales.dtype).astype(dtype or scales.dtype).reshape(columns, depth)
+    weights = scale_levels(decode_levels(words, format, scales.dtype), *factors)
+    return weights.astype(dtype or scales.dtype)
 
 
 def store_codes(
