@@ -1,0 +1,72 @@
+"""How attention turns products into scores: the scale, the cap and the mask."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import raddle as rd
+
+LN2 = math.log(2)
+
+
+class Options(NamedTuple):
+    """Those of a call. Kernels take the fields as arguments."""
+
+    scale: Any
+    softcap: Any
+    # How far a query sees to each side. None is no limit.
+    left: Any
+    right: Any
+    # A positive factor commutes with the maximum, and can then ride in the exponential's argument.
+    is_late: bool
+
+    @property
+    def is_masked(self) -> bool:
+        return self.left is not None or self.right is not None
+
+    def scoring(self, span: Any) -> Scoring:
+        """In a kernel, before its grid. `span` is the number of queries and keys together."""
+        factor = (self.scale if self.softcap is None else self.softcap) / LN2
+        # No window needs to be wider than this, and the compiler then knows that nothing overflows.
+        left, right = (None if w is None else min(max(w, 0), span) for w in (self.left, self.right))
+        return Scoring(self.scale, self.softcap, left, right, self.is_late, factor)
+
+
+class Scoring(NamedTuple):
+    """The options inside a kernel. Query `i` of `queries` stands at key `i + keys - queries`."""
+
+    scale: Any
+    softcap: Any
+    left: Any
+    right: Any
+    is_late: bool
+    # From a product, or from its tanh, to a power of 2.
+    factor: Any
+
+    def keys_seen(self, first: Any, count: Any, keys: Any) -> tuple[Any, Any]:
+        """The range of keys that the queries at `count` positions from `first` see."""
+        start = 0 if self.left is None else max(first - self.left, 0)
+        return start, keys if self.right is None else min(first + count + self.right, keys)
+
+    def scores(self, products: Any, own: Any, j: Any, keys: Any) -> Any:
+        """Of the queries at `own` for the keys `j`, and -inf where those are hidden."""
+        s = products
+        if self.softcap is not None:
+            s = rd.tanh(s * (self.scale / self.softcap))
+        if not self.is_late:
+            s = s * self.factor
+        seen = j < keys
+        if self.left is not None:
+            seen = seen & (j >= own - self.left)
+        if self.right is not None:
+            seen = seen & (j <= own + self.right)
+        return rd.where(seen, s, -rd.inf)
+
+    def exponents(self, scores: Any) -> Any:
+        """The powers of 2 that `scores` stand for."""
+        return scores * self.factor if self.is_late else scores
+
+    def weights(self, scores: Any, shift: Any) -> Any:
+        """`exp2(exponents(scores) - shift)`."""
+        return rd.exp2(rd.fma(scores, self.factor, -shift) if self.is_late else scores - shift)
