@@ -6,7 +6,7 @@ import textwrap
 
 import ml_dtypes
 import numpy as np
-from harness import TIME_LIMIT_SECONDS, small_integers
+from harness import ROOT, TIME_LIMIT_SECONDS, small_integers
 
 import raddle as rd
 
@@ -82,3 +82,21 @@ def run_program(path, *arguments, **options):
     )
     assert done.returncode == 0, done.stdout + done.stderr
     return done
+
+
+def run_on_tritons_interpreter(folder, program):
+    """The program can import the kit's runner and the Triton peers."""
+    prologue = f"""
+        import os, sys
+        os.environ["TRITON_INTERPRET"] = "1"
+        sys.path[:0] = [{str(ROOT / "kit")!r}, {str(ROOT / "benchmarks")!r}]
+        from triton.runtime import interpreter
+
+        # Triton 3.6 calls int() on an array of one element, which NumPy 2.4 refuses.
+        def patch(tensor, scope, original=interpreter._patch_lang_tensor):
+            original(tensor, scope)
+            scope.set_attr(tensor, "__index__", lambda self: self.handle.data.item())
+
+        interpreter._patch_lang_tensor = patch
+    """
+    run_program(write_program(folder / "program.py", prologue + program))

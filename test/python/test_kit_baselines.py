@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pytest
 from harness import ROOT
-from hosting import run_program, write_program
+from hosting import run_on_tritons_interpreter
 
 sys.path.insert(0, str(ROOT / "kit"))
 
@@ -42,20 +42,11 @@ def test_a_baseline_agrees_with_its_formula(monkeypatch, name):
 
 
 @pytest.mark.slow
-def test_tritons_attention_is_right_in_its_interpreter(tmp_path, monkeypatch):
-    program = f"""
-        import sys
-        sys.path[:0] = [{str(ROOT / "kit")!r}, {str(ROOT / "benchmarks")!r}]
+def test_tritons_attention_is_right_in_its_interpreter(tmp_path):
+    program = """
         import torch
         from runner.formulas import FORMULAS
-        from triton.runtime import interpreter
 
-        # Triton 3.6 calls int() on an array of one element, which NumPy 2.4 refuses.
-        def patch(tensor, scope, original=interpreter._patch_lang_tensor):
-            original(tensor, scope)
-            scope.set_attr(tensor, "__index__", lambda self: self.handle.data.item())
-
-        interpreter._patch_lang_tensor = patch
         inputs = torch.randn(3, 2, 256, 2, 128, generator=torch.manual_seed(0)).half()
         for name, mask in [("full_attention", ()), ("causal_attention", (0,))]:
             formula = FORMULAS[name]
@@ -64,5 +55,4 @@ def test_tritons_attention_is_right_in_its_interpreter(tmp_path, monkeypatch):
                 actual = prepare(torch, *inputs, 0.1, *mask)()
                 torch.testing.assert_close(actual.double(), exact, rtol=0, atol=2e-3)
     """
-    monkeypatch.setenv("TRITON_INTERPRET", "1")
-    run_program(write_program(tmp_path / "program.py", program))
+    run_on_tritons_interpreter(tmp_path, program)

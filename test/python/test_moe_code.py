@@ -3,8 +3,8 @@
 import itertools
 
 import pytest
-from harness import BIN, OTHER_TARGETS, ROOT, assert_clean_and_specialized
-from hosting import run_program, write_program
+from harness import BIN, OTHER_TARGETS, assert_clean_and_specialized
+from hosting import run_on_tritons_interpreter
 
 from benchmarks.comparison import read_loops
 from benchmarks.moe import MODELS, compile_products
@@ -52,20 +52,11 @@ def test_no_target_spills(target, tokens, form):
 
 
 @pytest.mark.slow
-def test_the_kits_peers_compute_the_layer(tmp_path, monkeypatch):
-    program = f"""
-        import sys
-        sys.path[:0] = [{str(ROOT / "kit")!r}, {str(ROOT / "benchmarks")!r}]
+def test_the_kits_peers_compute_the_layer(tmp_path):
+    program = """
         import torch
         from runner import moe_calls
-        from triton.runtime import interpreter
 
-        # Triton 3.6 calls int() on an array of one element, which NumPy 2.4 refuses.
-        def patch(tensor, scope, original=interpreter._patch_lang_tensor):
-            original(tensor, scope)
-            scope.set_attr(tensor, "__index__", lambda self: self.handle.data.item())
-
-        interpreter._patch_lang_tensor = patch
         torch.manual_seed(0)
         w1, w2 = torch.randn(3, 256, 256).half() / 16, torch.randn(3, 256, 128).half() / 16
         for tokens in 5, 200:
@@ -75,5 +66,4 @@ def test_the_kits_peers_compute_the_layer(tmp_path, monkeypatch):
                 y = peer(torch, x, w1, w2, *route)()
                 torch.testing.assert_close(y.double(), exact, rtol=0, atol=4e-3)
     """
-    monkeypatch.setenv("TRITON_INTERPRET", "1")
-    run_program(write_program(tmp_path / "program.py", program))
+    run_on_tritons_interpreter(tmp_path, program)
