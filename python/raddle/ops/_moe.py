@@ -64,13 +64,16 @@ def combine_rows(
 ) -> None:
     """Sums each token's rows in the order of its slots. A few are read at once."""
     SLOTS, COLUMNS = TILE
+    chunk = 16 // outputs.dtype.itemsize
+    padded = outputs[:, : outputs.shape[1] // chunk * chunk]  # shows that no vector is cut short
     for token, n in rd.grid(y.shape, step=(1, COLUMNS)):
         total = rd.zeros(COLUMNS)
         for first in range(0, rows.shape[1], SLOTS):
-            for slot in (first + j for j in rd.static_range(SLOTS)):
-                row = rows.gather((token, slot), pad=-1)
-                weight = rd.where(row >= 0, rd.float32(weights[token, slot]), 0)
-                total = rd.fma(outputs[row].load(n, COLUMNS).astype(rd.float32), weight, total)
+            own = [rows.gather((token, first + j), pad=-1) for j in rd.static_range(SLOTS)]
+            terms = [padded[row].load(n, COLUMNS) for row in own]
+            for j, (row, term) in enumerate(zip(own, terms, strict=True)):
+                weight = rd.where(row >= 0, rd.float32(weights[token, first + j]), 0)
+                total = rd.fma(term.astype(rd.float32), weight, total)
         y[token].store(n, total)
 
 
