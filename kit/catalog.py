@@ -10,8 +10,7 @@ from runner.cases import AMD, HOPPER, TARGETS, Operand
 from runner.formulas import TRITON_RIVALS
 from sources import ROOT, Source, library_attention, mlir_example, python_example
 
-# First, since an installed package may be named `kernels` too.
-sys.path.insert(0, str(ROOT / "test" / "e2e"))
+sys.path.append(str(ROOT / "test" / "e2e"))
 
 # Beside the compiler's keys, OPTIMUM picks one of the optimal schedules that it lists.
 Mapping = dict[str, int | bool]
@@ -61,7 +60,7 @@ def gemm(
     name: str, sweeps: Sequence[Sweep], targets: Sequence[str] = TARGETS, **options: Any
 ) -> Kernel:
     """A GEMM from the generator that the end-to-end tests use."""
-    spec = importlib.import_module("kernels").Gemm(**options)
+    spec = importlib.import_module("gemms").Gemm(**options)
     # No final rounding hides a float32 result's order of summation, so take sums that are exact.
     role = "integers" if spec.out_dtype == "f32" else "normal"
 

@@ -8,7 +8,7 @@ import shutil
 import numpy as np
 import pytest
 from harness import BIN, EXAMPLES, run_tool
-from kernels import Gemm
+from gemms import Gemm
 
 MATMUL = EXAMPLES / "matmul.mlir"
 BAD_INPUT, BAD_USAGE = 1, 2

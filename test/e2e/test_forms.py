@@ -14,7 +14,7 @@ import test_foreign_ptx as triton
 from builder import ArrayType, kernel
 from forms import CALIBRATED, EXCEPTIONS, VARIABLE, read_forms
 from harness import EXAMPLES, Output, small_integers
-from kernels import COLUMNS, TRANSPOSED, UNALIGNED, Gemm
+from gemms import COLUMNS, TRANSPOSED, UNALIGNED, Gemm
 from test_examples import check_attention
 
 

@@ -12,7 +12,7 @@ from harness import (
     assert_same_bits,
     normal,
 )
-from kernels import COLUMNS, ROWS, TRANSPOSED, UNALIGNED, Gemm
+from gemms import COLUMNS, ROWS, TRANSPOSED, UNALIGNED, Gemm
 
 MATMUL = EXAMPLES / "matmul.mlir"
 SHAPES = [(1, 8, 16), (200, 520, 328), (129, 257, 511), (328, 520, 136), (200, 264, 0)]

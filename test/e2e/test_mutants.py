@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 from harness import EXAMPLES, run_tool, small_integers
-from kernels import UNALIGNED, Gemm
+from gemms import UNALIGNED, Gemm
 
 FAULT = 3
 # One cluster computes two tiles a block, and each tile goes once round the ring and further.

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from harness import EXAMPLES, assert_formula, check_tool, normal, run_tool
-from kernels import Gemm
+from gemms import Gemm
 
 SMALL_GEMM = Gemm(tile=(64, 64, 64))
 COMPILE = ("--target", "sm_90a", "--emit", "llvm", "-o", "-")

@@ -13,7 +13,7 @@ import test_products as products
 import test_quantized as quantized
 from attending import check_with_lse, operands
 from harness import EXAMPLES, HOPPER, OTHER_TARGETS, Kernel
-from kernels import Gemm
+from gemms import Gemm
 from support import assert_formula, bfloat16, check, integers, normal
 
 import raddle as rd

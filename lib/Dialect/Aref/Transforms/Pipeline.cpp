@@ -223,7 +223,25 @@ static bool mayOverrun(Operation *op) {
   return !result.wasInterrupted();
 }
 
+/// Widens the counter anew for a later stage, which has it anyway, and so carries no wide copy.
+static void repeatCasts(scf::ForOp loop) {
+  for (Operation *cast : llvm::to_vector(loop.getInductionVar().getUsers())) {
+    if (!isa<arith::IndexCastOp>(cast) || cast->getParentOp() != loop || !getPlace(cast).stage)
+      continue;
+    for (OpOperand &use : llvm::make_early_inc_range(cast->getUses())) {
+      Operation *user = loop.getBody()->findAncestorOpInBlock(*use.getOwner());
+      if (getTime(user).stage <= getTime(cast).stage)
+        continue;
+      Operation *copy = OpBuilder(user).clone(*cast);
+      setTime(copy, getTime(user));
+      use.set(copy->getResult(0));
+    }
+  }
+}
+
 static LogicalResult pipeline(Block &block, bool oneRole) {
+  if (auto loop = dyn_cast<scf::ForOp>(block.getParentOp()))
+    repeatCasts(loop);
   auto ops = llvm::to_vector(llvm::make_pointer_range(block.without_terminator()));
   if (ops.empty())
     return success();

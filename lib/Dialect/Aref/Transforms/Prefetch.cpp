@@ -65,6 +65,18 @@ static int64_t countSlots(scf::ForOp loop, const Target &target) {
   return std::clamp<int64_t>(room / streamed, 1, kDefaultSlots);
 }
 
+/// Moves `op` up before `place`, unless it needs more from there on than scalars that can move too.
+static bool hoist(Operation *op, Operation *place) {
+  for (Value operand : op->getOperands()) {
+    Operation *maker = operand.getDefiningOp();
+    if (maker && maker->getBlock() == place->getBlock() && !maker->isBeforeInBlock(place) &&
+        (maker == place || getPlace(maker).role || maker->getNumRegions() || !hoist(maker, place)))
+      return false;
+  }
+  op->moveBefore(place);
+  return true;
+}
+
 void aref::startCopiesEarly(scf::ForOp loop, Times &times, const Target &target) {
   Block &body = *loop.getBody();
   auto streams = llvm::filter_to_vector(body.getOps<FetchOp>(), isStreamed);
@@ -82,6 +94,10 @@ void aref::startCopiesEarly(scf::ForOp loop, Times &times, const Target &target)
       place.depth = place.depth.value_or(slots);
       setPlace(fetch, place);
     }
+    // Copies that start together can share a ring, if neither tile is read before both are named.
+    for (auto [first, next] : llvm::zip(streams, llvm::drop_begin(streams)))
+      if (Operation *after = first->getNextNode(); times[first] == times[next] && after != next)
+        hoist(next, after);
   }
   // A tile in transit has its registers for a whole iteration.
   for (tile::LoadOp load : llvm::make_filter_range(body.getOps<tile::LoadOp>(), isStreamed)) {

@@ -68,12 +68,25 @@ static bool inOneBatch(unsigned role, Operation *a, Operation *b) {
   });
 }
 
-/// Tiles share a ring, and so a pair of barriers, if they are first needed together.
+/// Whether both are streams, and nothing is computed between their starts.
+static bool startTogether(Operation *a, Operation *b) {
+  auto [from, to] = std::ranges::minmax({getTime(a).order, getTime(b).order});
+  return isStreamed(a) && isStreamed(b) && llvm::none_of(*a->getBlock(), [&](Operation &op) {
+           return from < getTime(&op).order && getTime(&op).order < to && !isStreamed(&op) &&
+                  (getPlace(&op).role || op.getNumRegions());
+         });
+}
+
+/// Tiles share a ring, and so a pair of barriers, if they are first needed together. Streams that
+/// run ahead together do too, since one wait serves them.
 static bool canJoin(const Ring &ring, const Ring &next) {
   Operation *a = ring.fills.front(), *b = next.fills.front();
   auto sameStart = [&](const auto &x, const auto &y) {
     Operation *first = x.second.first, *other = y.second.first;
-    return x.first == y.first && (first == other || inOneBatch(x.first, first, other)) &&
+    bool ahead = getTime(a).stage < getTime(first).stage &&
+                 getTime(first).stage == getTime(other).stage && getPlace(a).depth > 1U &&
+                 startTogether(a, b);
+    return x.first == y.first && (first == other || ahead || inOneBatch(x.first, first, other)) &&
            std::max(getPutTime(ring), getTime(b)) < std::min(getTime(first), getTime(other));
   };
   auto usedAfterFill = [&](Operation *fill) {
