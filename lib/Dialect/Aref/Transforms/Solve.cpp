@@ -8,7 +8,7 @@
 #include "raddle/Analysis/ValueFlow.h"
 #include "raddle/Dialect/Aref/Transforms/Passes.h"
 
-#include <chrono>
+#include <ctime>
 
 namespace raddle::aref {
 #define GEN_PASS_DEF_AREFSOLVEPASS
@@ -87,6 +87,13 @@ static scheduling::Bound getUnitBound(const scheduling::Problem &problem) {
   return {*most, problem.units[most - busy.begin()]};
 }
 
+/// Of the processor, so that a busy machine does not make the solver seem slow.
+static double getThreadSeconds() {
+  timespec now{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+  return static_cast<double>(now.tv_sec) + 1e-9 * static_cast<double>(now.tv_nsec);
+}
+
 namespace {
 struct Solve : aref::impl::ArefSolvePassBase<Solve> {
   Solve() = default;
@@ -108,7 +115,7 @@ struct Solve : aref::impl::ArefSolvePassBase<Solve> {
 
 LogicalResult Solve::solveLoop(scf::ForOp loop, const Target &target, LoopBudget budget,
                                size_t index, const llvm::json::Value &pins, unsigned &nextTurn) {
-  auto start = std::chrono::steady_clock::now();
+  double start = getThreadSeconds();
   LoopModel model(loop, target, budget);
   if (llvm::Error error = addPins(pins, model.problem))
     return emitError(loop.getLoc(), "the mapping does not fit this loop: ")
@@ -135,9 +142,9 @@ LogicalResult Solve::solveLoop(scf::ForOp loop, const Target &target, LoopBudget
   if (narrowed)
     solution->proven = solution->bound.ii;
   model.apply(solution->schedules.front(), nextTurn);
-  std::chrono::duration<double> seconds = std::chrono::steady_clock::now() - start;
+  double seconds = getThreadSeconds() - start;
   if (solved)
-    solved->push_back({loop, model.problem, *solution, model.getLocations(), seconds.count(), index,
+    solved->push_back({loop, model.problem, *solution, model.getLocations(), seconds, index,
                        !pins.getAsNull(), narrowed});
   return success();
 }
