@@ -37,7 +37,7 @@ def list_kernels() -> dict[str, tuple[Any, ...]]:
     return {
         **example("gated_matmul", *[matrix] * 4),
         **example("norm_matmul", *[matrix] * 3, 1e-6),
-        **example("sigmoid_attention", *[heads] * 4, 0.125, -3.0),
+        **example("sigmoid_attention", *[heads] * 4, 0.125, -3.0, 64),
         **example("chunked_scan", heads, steps, rates, states, states, heads),
         **{f"unrolled {times} times": (unrolled, *[matrix] * 4, times) for times in (2, 4, 8, 16)},
     }

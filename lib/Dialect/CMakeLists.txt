@@ -25,6 +25,7 @@ raddle_add_library(RaddleTransforms MLIR
     Aref/Transforms/Cursor.cpp
     Aref/Transforms/Hazards.cpp
     Aref/Transforms/Loader.cpp
+    Aref/Transforms/LoopArena.cpp
     Aref/Transforms/LoopModel.cpp
     Aref/Transforms/LoopPlaces.cpp
     Aref/Transforms/Lower.cpp

@@ -62,9 +62,12 @@ std::vector<unsigned> sortSteps(const Problem &problem, unsigned delay) {
   return order;
 }
 
-/// One run at a time, with nothing in flight, and all in one stage.
+/// One run at a time, with nothing in flight, and in stage 0 unless another is pinned. The oldest
+/// iteration goes first.
 Schedule placeInSequence(const Problem &problem, llvm::ArrayRef<unsigned> roles,
-                         llvm::ArrayRef<unsigned> order) {
+                         std::vector<unsigned> order) {
+  auto getStage = [&](unsigned step) { return problem.steps[step].pins.stage.value_or(0); };
+  std::ranges::stable_sort(order, std::greater(), getStage);
   Schedule schedule;
   schedule.places.resize(roles.size());
   int64_t gap = getCeiling(problem);
@@ -76,6 +79,11 @@ Schedule placeInSequence(const Problem &problem, llvm::ArrayRef<unsigned> roles,
     }
   }
   schedule.ii = std::max<int64_t>(schedule.ii, 1);
+  for (unsigned step : order) {
+    schedule.places[step].stage = getStage(step);
+    for (int64_t &start : schedule.places[step].starts)
+      start += getStage(step) * schedule.ii;
+  }
   fitRings(problem, schedule);
   return schedule;
 }
@@ -190,6 +198,15 @@ private:
 };
 
 } // namespace
+
+int64_t countRegistersInSequence(const Problem &problem, unsigned role) {
+  Teams teams(problem);
+  std::vector<unsigned> order = sortSteps(problem, 0);
+  if (!teams.haveRoles() || order.size() != problem.steps.size())
+    return 0;
+  return countRegisters(problem,
+                        placeInSequence(problem, chooseRoles(problem, teams, false), order), role);
+}
 
 std::optional<Schedule> scheduleGreedily(const Problem &problem, int64_t low) {
   Teams teams(problem);

@@ -139,7 +139,7 @@ private:
     case Answer::Yes:
       return Error::success();
     case Answer::No:
-      return explain();
+      return options.explains ? explain() : fail("there is no schedule");
     case Answer::Unknown:
       return fail("the steps do not fit in program order, and no other schedule was found within "
                   "the work limit");

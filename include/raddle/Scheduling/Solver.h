@@ -22,6 +22,9 @@ Bound getBound(const Problem &problem);
 /// The most registers that a thread of `role` has in use at once, under a valid schedule.
 int64_t countRegisters(const Problem &problem, const Schedule &schedule, unsigned role);
 
+/// The same if the steps run one at a time in program order, or 0 if they cannot.
+int64_t countRegistersInSequence(const Problem &problem, unsigned role);
+
 /// The steps of `role` in its order, under a valid schedule. Without stages, that is by start.
 std::vector<unsigned> getOrder(const Schedule &schedule, unsigned role);
 
@@ -34,6 +37,8 @@ struct SolverOptions {
   unsigned count = 1;
   /// Gives valid schedules that are chosen by this seed, in place of the best. It is for tests.
   std::optional<uint64_t> seed;
+  /// Whether to work out why a problem has no schedule, which takes up to twice the limit more.
+  bool explains = true;
 };
 
 struct Solution {

@@ -41,7 +41,7 @@ int64_t LoopModel::countStages() const {
   Block &body = *scf::ForOp(loop).getBody();
   // With one role only tiles in transit have a stage of their own, so the rest has one copy.
   if (!target.hasRoles())
-    return prefetches && llvm::any_of(llvm::make_pointer_range(body), endsTransit) ? kStages : 1;
+    return stagesTransits ? kStages : 1;
   bool repeats = !loop->hasAttr(kWhileAttr);
   if (isGridLoop(loop))
     loop->getParentOfType<func::FuncOp>().walk(
@@ -69,15 +69,17 @@ LoopModel::LoopModel(scf::ForOp loop, const Target &target, LoopBudget budget)
   problem.units.assign(kUnitNames.begin(), kUnitNames.end());
   if (!target.hasRoles() && !(target.alternates && budget.groups == 2))
     together = budget.groups;
+  for (Dependence dependence : getDependences(*loop.getBody()))
+    incoming[dependence.to].push_back(dependence);
+  problem.sharedBytes = budget.sharedBytes;
+  if (!target.hasRoles())
+    planArena();
   problem.roles = {{"load", 1, 0, std::nullopt},
                    {"compute", budget.groups / together, budget.registers, countStages()}};
   allChained = problem.roles[kComputerRole].stages > 1 || !target.hasRoles();
-  problem.sharedBytes = budget.sharedBytes;
   for (WaitOp wait : loop.getOps<WaitOp>())
     allChained &= getChainedDot(wait) &&
                   llvm::all_of(wait.getReading().getTypes(), llvm::IsaPred<SharedType>);
-  for (Dependence dependence : getDependences(*loop.getBody()))
-    incoming[dependence.to].push_back(dependence);
   for (WaitOp wait : loop.getOps<WaitOp>())
     if (MmaOp next = getChainedDot(wait); next && !allChained)
       incoming[next].push_back({wait, next, 1});
@@ -296,11 +298,10 @@ void LoopModel::addValues() {
         value.registers = countRegisters(result.getType());
         if (auto tile = dyn_cast<SharedType>(result.getType()))
           value.bytes = getSlotBytes(tile) + 2 * target.barrierBytes;
-        bool runsAhead = isLoaders(index) || endsTransit(op);
-        if (runsAhead && !isGridLoop(loop))
+        if (runsAhead(op) && !isGridLoop(loop))
           value.depth = getMapping(op).getStages();
         // With one role, the rings that hold a tile only briefly share their memory.
-        if (value.bytes && !target.hasRoles() && !(runsAhead && prefetches))
+        if (value.bytes && !target.hasRoles() && !runsAhead(op))
           continue;
 
         for (auto [user, distance] : findUsers(result)) {

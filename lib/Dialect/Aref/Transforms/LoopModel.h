@@ -70,11 +70,16 @@ private:
   llvm::SmallVector<llvm::SmallVector<unsigned>> findPhases(const scheduling::Schedule &schedule,
                                                             llvm::ArrayRef<unsigned> order) const;
   bool isLoaders(unsigned step) const;
+  /// Whether `fill` works for a later iteration than its readers.
+  bool runsAhead(mlir::Operation *fill) const;
 
   /// How many iterations the role that computes may have under way.
   int64_t countStages() const;
   /// Keeps the loop's own dots from running across an inner loop or a condition that has others.
   void fenceRegions();
+  /// With one role: decides which tiles get a ring in the problem, and leaves room for the others,
+  /// which share their memory.
+  void planArena();
 
   mlir::scf::ForOp loop;
   const Target &target;
@@ -82,6 +87,8 @@ private:
   llvm::DenseSet<mlir::Operation *> free;
   /// With one role: whether loads run ahead, as they do only in the program's innermost loops.
   bool prefetches;
+  /// And whether tiles in transit reach shared memory an iteration before they are read.
+  bool stagesTransits = false;
   /// The groups that one of the problem stands for, where nothing could keep them apart.
   int64_t together = 1;
   /// Whether every dot only feeds the next iteration's. Their waits then need no steps.

@@ -117,13 +117,24 @@ LogicalResult Solve::solveLoop(scf::ForOp loop, const Target &target, LoopBudget
                                size_t index, const llvm::json::Value &pins, unsigned &nextTurn) {
   double start = getThreadSeconds();
   LoopModel model(loop, target, budget);
+  int64_t needed = scheduling::countRegistersInSequence(model.problem, kComputerRole);
   if (llvm::Error error = addPins(pins, model.problem))
     return emitError(loop.getLoc(), "the mapping does not fit this loop: ")
            << llvm::toString(std::move(error));
   MappingAttr mapping = getMapping(loop);
-  llvm::Expected<scheduling::Solution> solution =
-      scheduling::solve(model.problem, {mapping.getWork().value_or(0),
-                                        mapping.getOptima().value_or(1), mapping.getSeed()});
+  scheduling::SolverOptions options = {mapping.getWork().value_or(0),
+                                       mapping.getOptima().value_or(1), mapping.getSeed(),
+                                       /*explains=*/needed <= budget.registers};
+  llvm::Expected<scheduling::Solution> solution = scheduling::solve(model.problem, options);
+  // Program order would take these registers too, and the assembler has the last word on them.
+  bool exceeds = !solution && !options.explains;
+  if (exceeds) {
+    llvm::consumeError(solution.takeError());
+    model.problem.roles[kComputerRole].registers = needed;
+    // The work is spent, which leaves what can be found without a search.
+    options = {pins.getAsNull() ? 1 : options.workLimit, /*count=*/1, /*seed=*/std::nullopt};
+    solution = scheduling::solve(model.problem, options);
+  }
   if (!solution) {
     std::string reason = llvm::toString(solution.takeError());
     if (!pins.getAsNull())
@@ -136,7 +147,7 @@ LogicalResult Solve::solveLoop(scf::ForOp loop, const Target &target, LoopBudget
   if (solution->retimed)
     reportFallback(loop, "the mapping's cycles do not hold for this loop, which keeps their order");
   // Nothing is proved of the schedules that the problem leaves out, but that they need the units.
-  bool narrowed = model.coarse || mapping.getReserve();
+  bool narrowed = model.coarse || mapping.getReserve() || exceeds;
   if (model.coarse)
     solution->bound = getUnitBound(model.problem);
   if (narrowed)
