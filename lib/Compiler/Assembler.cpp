@@ -58,8 +58,6 @@ private:
 };
 } // namespace
 
-static constexpr StringLiteral kSpills = "([0-9]+) bytes spill stores";
-
 /// The number that the first group of `pattern` matches in `text`.
 static std::optional<unsigned> findNumber(StringRef pattern, StringRef text) {
   SmallVector<StringRef> groups;
@@ -136,14 +134,7 @@ Expected<Assembled> Assembler::assemble(StringRef ptx, const Target &target) con
     return error;
   if (Error error = input.write(ptx))
     return error;
-  SmallVector<StringRef> arguments = {"-v",       "--gpu-name", target.chip,
-                                      input.path, "-o",         output.path};
-  Expected<std::string> log = run(arguments);
-  // Left to choose how many blocks share a processor, ptxas may spill to fit one more.
-  if (log && findNumber(kSpills, *log) != 0U && !ptx.contains(".minnctapersm")) {
-    arguments.append({"--minnctapersm", "1"});
-    log = run(arguments);
-  }
+  Expected<std::string> log = run({"-v", "--gpu-name", target.chip, input.path, "-o", output.path});
   if (!log)
     return log.takeError();
   Expected<std::string> binary = output.read();
@@ -151,7 +142,7 @@ Expected<Assembled> Assembler::assemble(StringRef ptx, const Target &target) con
     return binary.takeError();
 
   std::optional<unsigned> registers = findNumber("Used ([0-9]+) registers", *log);
-  std::optional<unsigned> spills = findNumber(kSpills, *log);
+  std::optional<unsigned> spills = findNumber("([0-9]+) bytes spill stores", *log);
   if (!registers || !spills || binary->empty())
     return createStringError("cannot read the report of ptxas: " + *log);
   Assembled result{*binary, *registers, *spills, {}};

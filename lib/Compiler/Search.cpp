@@ -15,6 +15,8 @@ static constexpr double kMargin = 0.05;
 static constexpr double kPriceOfSpill = 0.25;
 /// What a thread keeps back from the solver, beyond its reserve, after a spill.
 static constexpr unsigned kRegistersAfterSpill = 32;
+/// What each thread that computes gives up, in case it is the loader that spills.
+static constexpr unsigned kRegistersForLoader = 16;
 /// A spill of up to this many bytes may be down to the order of the ops, so this many more
 /// schedules of the same period are tried.
 static constexpr int64_t kNearMissBytes = 128;
@@ -91,12 +93,14 @@ static std::vector<Mapping> listOtherOptima(const VariantRequest &request, const
   return pinned;
 }
 
-/// Gives the role that computes all the registers there are, then tries other optimal schedules,
-/// then no clusters, and then gives the solver fewer registers.
+/// Gives the role that computes all the registers there are, then the loader more, then tries other
+/// optimal schedules, then no clusters, and then gives the solver fewer registers.
 static AttemptPtr avoidSpills(const VariantRequest &request, AttemptPtr best) {
   const Target &target = request.target;
   const RegisterFile &file = target.registers;
-  Mapping mapping = best->mapping;
+  const Mapping asked = best->mapping;
+  Mapping mapping = asked;
+  size_t roles = best->result.report.roles.size();
   double longest = (1 + kPriceOfSpill) * getPeriod(*best);
   auto consider = [&](const Mapping &candidate) {
     if (!getHarm(*best) || best->refuted)
@@ -116,6 +120,12 @@ static AttemptPtr avoidSpills(const VariantRequest &request, AttemptPtr best) {
       most <= file.perThread) {
     mapping.registers = most;
     consider(mapping);
+  }
+  // The assembler does not say which role spills.
+  if (Mapping lighter = asked; roles > 1 && !asked.registers &&
+                               computer.registers < file.perThread / file.step * file.step) {
+    lighter.registers = computer.registers - kRegistersForLoader;
+    consider(lighter);
   }
   if (isParticular(mapping))
     return best;

@@ -219,6 +219,18 @@ LogicalResult Attempt::assemble() {
                              : assembleCodeObject(result.assembly, target.chip);
   if (!assembled)
     return emitError(loc, llvm::toString(assembled.takeError()));
+  // Left to choose how many blocks share a processor, ptxas may spill to fit one more.
+  if (size_t bounds = result.assembly.find(".reqntid");
+      assembled->spillBytes && bounds != std::string::npos &&
+      !StringRef(result.assembly).contains(".minnctapersm")) {
+    std::string alone = std::string(result.assembly).insert(bounds, ".minnctapersm 1\n");
+    std::optional<Assembled> roomier =
+        llvm::expectedToOptional(request.options.assembler->assemble(alone, target));
+    if (roomier && roomier->spillBytes < assembled->spillBytes) {
+      *assembled = std::move(*roomier);
+      result.assembly = std::move(alone);
+    }
+  }
   Report &report = result.report;
   result.binary = std::move(assembled->binary);
   report.registers = assembled->registers;

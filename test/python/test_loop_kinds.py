@@ -1,4 +1,4 @@
-"""Loops of every kind get a solved schedule, and their loads run ahead, on every target."""
+"""Loops of every kind get a solved schedule, on every target, and say what does not run ahead."""
 
 import numpy as np
 import pytest
@@ -31,7 +31,7 @@ def run(kernel, target, expected, *inputs, loops=1):
     np.testing.assert_array_equal(out, expected)
     [compiled] = rd.compile(kernel, *inputs, out, target=target)
     origins = [loop["origin"] for loop in compiled.report["loops"]]
-    assert len(origins) == loops and set(origins) <= {"solved", "narrowed"}, compiled.explain()
+    assert len(origins) == loops and "unsolved" not in origins, compiled.explain()
     return [fallback["reason"] for fallback in compiled.report["fallbacks"]]
 
 
@@ -55,7 +55,8 @@ def test_a_dot_under_a_condition(target):
             c.store((m, 0), acc)
 
     keep = np.array([0, 1, 1, 0, 1], bool)
-    run(sparse, target, product(A * np.repeat(keep, 64), B), A, B, keep)
+    [reason] = run(sparse, target, product(A * np.repeat(keep, 64), B), A, B, keep)
+    assert "under a condition" in reason
 
 
 def test_a_dot_beside_an_inner_loop(target):
@@ -98,7 +99,8 @@ def test_a_loop_whose_bound_comes_from_a_tile(target):
                 acc += a.load((m, k), TILE) @ b.load((k, 0), (64, 64))
             c.store((m, 0), acc)
 
-    run(bounded, target, product(A[:, :256], B[:256]), A, B, np.int32([3, 256, 70, 0]))
+    reasons = run(bounded, target, product(A[:, :256], B[:256]), A, B, np.int32([3, 256, 70, 0]))
+    assert ["no role of its own" in reason for reason in reasons] == [True] * (target == HOPPER)
 
 
 def test_a_while_loop(target):
@@ -111,7 +113,8 @@ def test_a_while_loop(target):
                 k += 1
             c.store((m, 0), acc)
 
-    run(until, target, product(A, B), A, B)
+    [reason] = run(until, target, product(A, B), A, B)
+    assert "under a condition" in reason
 
 
 @pytest.mark.parametrize("shift", [-200, -72, 8])
@@ -144,6 +147,59 @@ def test_gathered_rows_run_ahead(target):
     rows, steps = integers(150, -1, 201), integers(300, -1, 321)
     a, b = np.pad(A, ((0, 2), (0, 0))), np.pad(B, ((0, 2), (0, 0)))
     assert not run(gathered, target, product(a[rows, :300], b[steps]), A, B, rows, steps)
+
+
+def test_rows_that_also_mask_run_ahead(target):
+    @rd.kernel
+    def masked(a: rd.Array, b: rd.Array, rows: rd.Array, c: rd.Array):
+        for _ in rd.grid(1):
+            acc = rd.zeros((64, 64))
+            for k in range(0, b.shape[0], 64):
+                own = rows.load(k, 64)[:, None]
+                acc += rd.where(
+                    own > 20, a.gather((own, rd.arange(64))) @ b.load((k, 0), (64, 64)), 1
+                )
+            c.store((0, 0), acc)
+
+    rows = integers((5, 64), 0, 200)
+    steps = [product(A[own, :64], b) for own, b in zip(rows, np.split(B, 5), strict=True)]
+    assert not run(
+        masked, target, np.where(rows[..., None] > 20, steps, 1).sum(0), A, B, rows.ravel()
+    )
+
+
+def test_only_the_load_that_follows_a_dot_waits_for_it(target):
+    @rd.kernel
+    def steered(a: rd.Array, b: rd.Array, c: rd.Array):
+        for _ in rd.grid(1):
+            acc, rows = rd.zeros((64, 64)), rd.arange(64).astype(rd.int32)
+            for k in range(0, b.shape[0], 64):
+                acc += a.gather((rows[:, None], rd.arange(64))) @ b.load((k, 0), (64, 64))
+                rows = rd.max(acc, 1).astype(rd.int32) % 200
+            c.store((0, 0), acc)
+
+    expected, rows = np.zeros((64, 64), np.float32), np.arange(64)
+    for b in np.split(B, 5):
+        expected += product(A[rows, :64], b)
+        rows = expected.max(1).astype(int) % 200
+    [reason] = run(steered, target, expected, A, B)
+    assert reason.startswith("this load does not run ahead")
+
+
+def test_a_staged_grid_reads_what_it_wrote(target):
+    @rd.kernel
+    def mirrored(a: rd.Array, b: rd.Array, peaks: rd.Array, c: rd.Array):
+        for m in rd.grid(a.shape[0], step=128):
+            w = b.load((0, 0), (128, 128))
+            s = a.load((m, 0), (128, 128)) @ w
+            peaks.store(m, rd.max(s, 1))
+            z = rd.maximum(s, 0).astype(w.dtype) @ w
+            c.store(m, rd.sum(z, 1) + peaks.gather(m + 127 - rd.arange(128)))
+
+    a, b = integers((512, 128), -1, 2, np.float16), integers((128, 128), -1, 2, np.float16, seed=1)
+    s = product(a, b)
+    expected = product(np.maximum(s, 0), b).sum(1) + s.max(1).reshape(4, 128)[:, ::-1].ravel()
+    assert not run(mirrored, target, expected, a, b, poisoned(512))
 
 
 def test_a_softmax_down_the_columns(target):

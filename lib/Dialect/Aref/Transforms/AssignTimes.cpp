@@ -78,15 +78,23 @@ void BlockTimer::prefetchStreams() {
       isa<scf::IfOp>(block.getParentOp()))
     reportFallback(streams.front(), "this load does not run ahead, because it is under a "
                                     "condition; bound the loop instead");
-  if (streams.empty() || !isInnermostLoop() ||
-      llvm::any_of(streams, [&](Operation *op) { return times.contains(op); }))
+  if (streams.empty() || !isInnermostLoop())
     return;
+  auto loop = cast<scf::ForOp>(block.getParentOp());
+  DenseSet<Operation *> lead = findLead(loop);
+  if (llvm::any_of(streams, [&](Operation *op) { return times.contains(op) && lead.contains(op); }))
+    return;
+  for (Operation *stream : streams)
+    if (!lead.contains(stream))
+      reportFallback(stream,
+                     "this load does not run ahead, because its place depends on a dot, on "
+                     "an array that the kernel writes, or on another load that feeds a dot");
   DenseMap<Operation *, Time> trial = times;
   if (times.empty())
     for (auto [index, op] : llvm::enumerate(block.without_terminator()))
-      if (!isStreamed(&op) && !servesFetch(&op) && (getPlace(&op).role || op.getNumRegions()))
+      if (!lead.contains(&op) && (getPlace(&op).role || op.getNumRegions()))
         trial[&op] = {0, 2 * static_cast<int64_t>(index)};
-  startCopiesEarly(cast<scf::ForOp>(block.getParentOp()), trial, target);
+  startCopiesEarly(loop, lead, trial, target);
   tryTimes(trial, streams.front());
 }
 

@@ -101,7 +101,7 @@ void aref::computeRowsInRole(FetchOp fetch, int64_t groups, const Target &target
 bool aref::servesFetch(Operation *op) {
   SetVector<Operation *> work(llvm::from_range, op->getUsers());
   for (size_t next = 0; next < work.size(); ++next) {
-    if (isa<FetchOp>(work[next]) || isTransit(work[next]))
+    if (isa<FetchOp>(work[next]))
       continue;
     if (work[next]->use_empty())
       return false;

@@ -23,9 +23,9 @@ static bool endsBefore(Operation *fill, Operation *later) {
 }
 
 bool LoopModel::runsAhead(Operation *fill) const {
-  if (target.hasRoles())
-    return free.contains(fill);
-  return prefetches && (isStreamed(fill) || (stagesTransits && endsTransit(fill)));
+  if (endsTransit(fill))
+    return stagesTransits && free.contains(fill->getOperand(0).getDefiningOp());
+  return isa<FetchOp>(fill) && free.contains(fill);
 }
 
 void LoopModel::planArena() {
@@ -42,7 +42,7 @@ void LoopModel::planArena() {
       peak = std::max(peak, live);
     }
   };
-  stagesTransits = prefetches && llvm::any_of(fills, endsTransit);
+  stagesTransits = llvm::any_of(free, isTransit);
   measure();
   if (stagesTransits && ahead + peak > problem.sharedBytes) {
     stagesTransits = false;

@@ -33,8 +33,7 @@ static bool hidesDot(Operation &op) {
 }
 
 bool LoopModel::isLoaders(unsigned step) const {
-  Operation *op = steps[step].ops.front();
-  return target.hasRoles() ? free.contains(op) : isa<FetchOp>(op) && isStreamed(op);
+  return is<FetchOp>(step) && free.contains(steps[step].ops.front());
 }
 
 int64_t LoopModel::countStages() const {
@@ -63,15 +62,15 @@ void LoopModel::fenceRegions() {
 }
 
 LoopModel::LoopModel(scf::ForOp loop, const Target &target, LoopBudget budget)
-    : loop(loop), target(target), prefetches(isInnermost(loop)) {
-  if (target.hasRoles())
-    free = findFreeFetches(loop->getParentOfType<func::FuncOp>());
+    : loop(loop), target(target),
+      free(target.hasRoles() ? findFreeFetches(loop->getParentOfType<func::FuncOp>())
+                             : findLead(loop)) {
   problem.units.assign(kUnitNames.begin(), kUnitNames.end());
   if (!target.hasRoles() && !(target.alternates && budget.groups == 2))
     together = budget.groups;
   for (Dependence dependence : getDependences(*loop.getBody()))
     incoming[dependence.to].push_back(dependence);
-  problem.sharedBytes = budget.sharedBytes;
+  problem.sharedBytes = std::max<int64_t>(budget.sharedBytes, 0);
   if (!target.hasRoles())
     planArena();
   problem.roles = {{"load", 1, 0, std::nullopt},
@@ -99,15 +98,17 @@ LoopModel::LoopModel(scf::ForOp loop, const Target &target, LoopBudget budget)
 }
 
 bool LoopModel::isTransparent(Operation *op) {
-  if (onlyRenames(op) || isTransit(op) || (allChained && isa<WaitOp>(op)))
+  if (onlyRenames(op) || (free.contains(op) && !isa<FetchOp>(op)) ||
+      (allChained && isa<WaitOp>(op)))
     return true;
   bool works = op->walk([&](Operation *inner) -> WalkResult {
                    return failure(needsRole(inner, generated));
                  }).wasInterrupted();
-  // The rows of a load that runs ahead are computed whenever it needs them.
-  return works ? servesFetch(op) : llvm::none_of(op->getResults(), [&](Value result) {
-    return hasLayout(result.getType()) && !isGenerated(result, generated);
-  });
+  // The loader computes the rows that it fetches, whenever it needs them.
+  return works ? target.hasRoles() && servesFetch(op)
+               : llvm::none_of(op->getResults(), [&](Value result) {
+                   return hasLayout(result.getType()) && !isGenerated(result, generated);
+                 });
 }
 
 SetVector<LoopModel::Reach> LoopModel::findSources(Operation *op) const {
@@ -239,7 +240,7 @@ void LoopModel::addSteps() {
       added.hold = target.latencies.fetch;
     else if (hidesDot(*op))
       added.hold = llvm::sum_of(step.cost.cycles, step.cost.latency + 1);
-    if (!target.hasRoles() && !loads && !endsTransit(op) && problem.roles[kComputerRole].stages > 1)
+    if (!target.hasRoles() && !runsAhead(op) && problem.roles[kComputerRole].stages > 1)
       added.pins.stage = 1;
   }
 }
@@ -286,7 +287,7 @@ void LoopModel::addValues() {
     if (!isGenerated(value, generated) && !value.getDefiningOp<tile::BroadcastOp>())
       resident += countRegisters(value.getType());
   for (Operation &op : *loop.getBody())
-    if (prefetches && isTransit(&op))
+    if (isTransit(&op) && free.contains(&op))
       resident += countRegisters(op.getResultTypes()[0]);
 
   for (auto [index, step] : llvm::enumerate(steps)) {

@@ -83,11 +83,10 @@ private:
 
   mlir::scf::ForOp loop;
   const Target &target;
-  /// The kernel's fetches that have a role of their own.
+  /// The kernel's fetches that have a role of their own. With one role, the loop's streams that run
+  /// ahead, and all that they need.
   llvm::DenseSet<mlir::Operation *> free;
-  /// With one role: whether loads run ahead, as they do only in the program's innermost loops.
-  bool prefetches;
-  /// And whether tiles in transit reach shared memory an iteration before they are read.
+  /// Whether tiles in transit reach shared memory an iteration before they are read.
   bool stagesTransits = false;
   /// The groups that one of the problem stands for, where nothing could keep them apart.
   int64_t together = 1;

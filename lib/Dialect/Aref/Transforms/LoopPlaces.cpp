@@ -1,6 +1,7 @@
 // Writes a solved schedule on a loop's ops, as a person would write one by hand.
 
 #include "LoopModel.h"
+#include "Partition.h"
 
 #include "raddle/Analysis/ValueFlow.h"
 
@@ -76,7 +77,8 @@ SmallVector<SmallVector<unsigned>> LoopModel::findSections(const Schedule &sched
 /// While one group is in a run of dots, the other does all that lies between two runs.
 SmallVector<SmallVector<unsigned>> LoopModel::findPhases(const Schedule &schedule,
                                                          ArrayRef<unsigned> order) const {
-  if (problem.roles[kComputerRole].groups == 1 || !prefetches || touchesWritten(scf::ForOp(loop)) ||
+  if (problem.roles[kComputerRole].groups == 1 || !isInnermost(loop) ||
+      touchesWritten(scf::ForOp(loop)) ||
       llvm::any_of(*scf::ForOp(loop).getBody(), [](Operation &op) {
         return op.getNumRegions() && contains<WarpDotOp, FetchOp, StageOp>(&op);
       }))
@@ -117,7 +119,7 @@ void LoopModel::apply(const Schedule &schedule, unsigned &nextTurn) const {
     // -aref-schedule reports a fetch that the loader cannot make, when it gives that its role.
     std::optional<unsigned> role;
     if (!is<FetchOp>(step))
-      role = free.empty() ? 0 : place.role;
+      role = free.empty() || !target.hasRoles() ? 0 : place.role;
     for (Operation *op : steps[step].ops)
       setPlace(op, {role, place.stage, position, {}, {}});
   }

@@ -20,7 +20,7 @@ mlir::LogicalResult assignRoles(mlir::func::FuncOp kernel, int64_t groups, const
 /// Lets the fetch's role, of `groups`, compute the indices of its rows itself where they come from
 /// arrays that are not written. It then waits for no other role before it copies.
 void computeRowsInRole(tilegpu::FetchOp fetch, int64_t groups, const Target &target);
-/// Whether all that `op` computes is the indices of the rows of fetches, or of loads in transit.
+/// Whether all that `op` computes is the indices of fetches' rows.
 bool servesFetch(mlir::Operation *op);
 
 /// Whether `loop` is one of the program's, and holds no other but those that only compute scalars.
@@ -29,10 +29,12 @@ bool isInnermost(mlir::scf::ForOp loop);
 /// Gives each op a stage, and an order that no other op of its block has.
 mlir::LogicalResult assignTimes(mlir::func::FuncOp kernel, const Target &target);
 
-/// With one role: starts the streamed copies of `loop` as far ahead of their readers as memory
+/// With one role: the streams of `loop` that can run ahead, and the ops of its body that they need.
+llvm::DenseSet<mlir::Operation *> findLead(mlir::scf::ForOp loop);
+/// With one role: starts the streams in `lead` as far ahead of their readers as memory
 /// allows. `times` has the ops that do the rest, at even orders, and they move to later stages.
-void startCopiesEarly(mlir::scf::ForOp loop, llvm::DenseMap<mlir::Operation *, Time> &times,
-                      const Target &target);
+void startCopiesEarly(mlir::scf::ForOp loop, const llvm::DenseSet<mlir::Operation *> &lead,
+                      llvm::DenseMap<mlir::Operation *, Time> &times, const Target &target);
 
 /// Fills in the register budgets that the roles leave open.
 void assignRegisters(mlir::func::FuncOp kernel, const Target &target);

@@ -167,6 +167,8 @@ Expander::Values Expander::emitSteady(OpBuilder &builder, Value counter, const V
       loop.getUnsignedCmp());
   if (Attribute mark = loop->getAttr(tilegpu::kGridAttr))
     steady->setAttr(tilegpu::kGridAttr, mark);
+  if (isGridLoop(loop))
+    steady->setAttr(kExpandedAttr, builder.getUnitAttr());
   return bind(steady.getResults());
 }
 

@@ -6,6 +6,8 @@
 #include "Arena.h"
 #include "Partition.h"
 
+#include "raddle/Analysis/ValueFlow.h"
+
 using namespace mlir;
 using namespace raddle;
 using namespace raddle::aref;
@@ -77,9 +79,42 @@ static bool hoist(Operation *op, Operation *place) {
   return true;
 }
 
-void aref::startCopiesEarly(scf::ForOp loop, Times &times, const Target &target) {
+/// Whether `op` must stay in the iteration that computes.
+static bool holdsBack(Operation *op) {
+  WalkResult result = op->walk([](Operation *inner) -> WalkResult {
+    auto access = dyn_cast<tile::AccessOpInterface>(inner);
+    return failure(isa<WarpDotOp, FmaDotOp>(inner) || isStreamed(inner) ||
+                   (access && isWritten(access.getArray())));
+  });
+  return result.wasInterrupted();
+}
+
+DenseSet<Operation *> aref::findLead(scf::ForOp loop) {
+  DenseSet<Operation *> lead;
+  if (!isInnermost(loop))
+    return lead;
+  DenseMap<Operation *, SmallVector<Operation *>> sources;
+  for (Dependence dependence : getDependences(*loop.getBody()))
+    sources[dependence.to].push_back(dependence.from);
+  for (Operation &stream : *loop.getBody()) {
+    if (!isStreamed(&stream))
+      continue;
+    SetVector<Operation *> needs(llvm::from_range, sources.lookup(&stream));
+    for (size_t next = 0; next < needs.size(); ++next)
+      needs.insert_range(sources.lookup(needs[next]));
+    if (llvm::any_of(needs, holdsBack))
+      continue;
+    lead.insert(&stream);
+    lead.insert_range(needs);
+  }
+  return lead;
+}
+
+void aref::startCopiesEarly(scf::ForOp loop, const DenseSet<Operation *> &lead, Times &times,
+                            const Target &target) {
+  auto leads = [&](Operation *op) { return isStreamed(op) && lead.contains(op); };
   Block &body = *loop.getBody();
-  auto streams = llvm::filter_to_vector(body.getOps<FetchOp>(), isStreamed);
+  auto streams = llvm::filter_to_vector(body.getOps<FetchOp>(), leads);
   if (!streams.empty()) {
     int64_t slots = countSlots(loop, target);
     SmallVector<int64_t> barriers = findBarriers(body, streams, times, slots);
@@ -100,21 +135,24 @@ void aref::startCopiesEarly(scf::ForOp loop, Times &times, const Target &target)
         hoist(next, after);
   }
   // A tile in transit has its registers for a whole iteration.
-  for (tile::LoadOp load : llvm::make_filter_range(body.getOps<tile::LoadOp>(), isStreamed)) {
+  for (tile::LoadOp load : llvm::make_filter_range(body.getOps<tile::LoadOp>(), leads)) {
     Time last = getSpan(load, times).second;
     times[load] = {last.stage - 1, last.order + 1};
   }
   // So do the indices of its rows, if they are loaded.
   for (tile::LoadOp rows : body.getOps<tile::LoadOp>()) {
-    if (times.contains(rows) || !servesFetch(rows))
+    if (times.contains(rows) || !lead.contains(rows))
       continue;
-    SetVector<Operation *> users(llvm::from_range, rows->getUsers());
+    SetVector<Operation *> users;
+    users.insert(rows);
     std::optional<Time> first;
     for (size_t next = 0; next < users.size(); ++next) {
       if (auto time = times.find(users[next]); time != times.end())
         first = std::min(first.value_or(time->second), time->second);
       else
-        users.insert_range(users[next]->getUsers());
+        for (Operation *user : users[next]->getUsers())
+          if (Operation *step = body.findAncestorOpInBlock(*user))
+            users.insert(step);
     }
     if (first && rows.getRows().empty())
       times[rows] = {first->stage - 1, first->order + 1};

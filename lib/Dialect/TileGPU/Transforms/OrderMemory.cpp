@@ -1,6 +1,7 @@
 // -tilegpu-order-memory
 
 #include "raddle/Analysis/ValueFlow.h"
+#include "raddle/Dialect/Aref/IR/Aref.h"
 #include "raddle/Dialect/TileGPU/Transforms/Passes.h"
 
 namespace raddle::tilegpu {
@@ -47,6 +48,11 @@ static bool movesOn(Operation *op, scf::ForOp loop) {
 static bool shareLoop(AccessOpInterface first, AccessOpInterface second) {
   for (scf::ForOp loop = getInnerLoop(first); loop; loop = getInnerLoop(loop))
     if (loop->isAncestor(second) && !(first == second && movesOn(first, loop)))
+      return true;
+  // Once its stages are expanded, a trip of the grid's loop goes on with the last one's iteration.
+  for (auto loop = first->getParentOfType<scf::ForOp>(); loop && first != second;
+       loop = loop->getParentOfType<scf::ForOp>())
+    if (loop->hasAttr(aref::kExpandedAttr) && loop->isAncestor(second))
       return true;
   return false;
 }
