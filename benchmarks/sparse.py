@@ -10,7 +10,6 @@ import numpy as np
 import raddle as rd
 from benchmarks.comparison import judge, read_options
 from raddle.host.symbols import example
-from raddle.ops._sparse_search import search
 
 VOCABULARY, DOCUMENT_TERMS, QUERY_TERMS = 30_522, 125, 48
 POSTINGS = (10**6, 10**7)
@@ -43,9 +42,9 @@ def measure_build(postings: int, repeats: int) -> tuple[float, int]:
 
 
 def compile_search(k: int, target: str) -> rd.CompiledFunction:
-    lists = [rd.Spec((n,), rd.int64) for n in (VOCABULARY, DOCUMENTS, DOCUMENTS * DOCUMENT_TERMS)]
+    lists = rd.ops.InvertedLists.spec((DOCUMENTS, VOCABULARY))
     queries = [rd.Spec((QUERIES, QUERY_TERMS), dtype) for dtype in (rd.int32, rd.float32)]
-    return rd.compile(search, *lists, DOCUMENTS, *queries, k, target=target)
+    return rd.compile(rd.ops.sparse_search, lists, *queries, k, target=target)
 
 
 def count_workspace(k: int, target: str = "sm_90a") -> int:

@@ -4,7 +4,6 @@ A shape is the documents, the queries and k. The sizes are SPLADE's: 30,522 term
 document and 45 in a query. The terms are skewed so that a query shares about two with a document.
 """
 
-import importlib
 from collections.abc import Callable
 from typing import Any
 
@@ -16,10 +15,9 @@ _CHECKED_QUERIES = 16  # of a larger batch, evenly spaced
 
 
 def _compile(rd: Any, target: str, documents: int, queries: int, k: int) -> None:
-    search = importlib.import_module("raddle.ops._sparse_search").search
-    lists = [rd.Spec((VOCABULARY,), rd.int64)] * 3
+    lists = rd.ops.InvertedLists.spec((documents, VOCABULARY))
     query = [rd.Spec((queries, QUERY_TERMS), dtype) for dtype in (rd.int64, rd.float32)]
-    rd.compile(search, *lists, documents, *query, k, target=target)
+    rd.compile(rd.ops.sparse_search, lists, *query, k, target=target)
 
 
 def _prepare(torch: Any, rd: Any, device: str, documents: int, queries: int, k: int) -> Trial:

@@ -191,6 +191,12 @@ def test_empty_axes(interpreter, shape):
     assert_scores(rd.ops.maxsim(q, docs), q, docs)
 
 
+def test_an_empty_document_ranks_last_for_an_empty_query(interpreter):
+    q, docs = np.zeros((1, 0, 8), np.float16), normal((2, 5, 8), np.float16)
+    scores = rd.ops.maxsim(q, docs, np.int32([0, 3]), candidates=np.int32([[0, 1, -1]]))
+    assert scores.tolist() == [[-np.inf, 0, -np.inf]]
+
+
 def decode(codes, codebook):
     parts = codebook[np.arange(len(codebook)), codes]
     return parts.reshape(*codes.shape[:-1], len(codebook) * codebook.shape[2])
@@ -257,8 +263,33 @@ def test_the_encoder_finds_the_nearest_centroid(device, case):
     assert_equal(codes, ((x[..., None, :] - codebook) ** 2).sum(-1).argmin(-1))
 
 
+@each("dtype", ["float32", "float16", "bfloat16"], emulated=["float32"])
+def test_the_encoder_takes_data_far_from_zero(device, dtype):
+    """Two clusters, so that no one shift centres it. Neighbours differ in their last bits."""
+    far = {"float32": 2**23, "float16": 2**10, "bfloat16": 2**7}[dtype]
+
+    def draw(*shape, seed):
+        signs = 2 * integers((*shape, 1), 0, 2, np.float64, seed) - 1
+        return signs * (far + integers((*shape, 32), 0, 3, np.float64, seed))
+
+    x, codebook = draw(40, 2, seed=0), draw(2, 100, seed=1)
+    codes = rd.ops.pq_encode(x.reshape(40, 64).astype(dtype), codebook.astype(dtype))
+    assert_equal(codes, ((x[..., None, :] - codebook) ** 2).sum(-1).argmin(-1))
+
+
+@pytest.mark.filterwarnings("error::raddle.FallbackWarning")
+def test_a_centroid_that_is_not_finite_is_never_the_nearest(device):
+    x, codebook = integers((9, 32, 4), -9, 9, np.float16), integers((32, 20, 4), -9, 9, "f2", 1)
+    codebook[:, [0, 7, 8], [1, 2, 3]] = np.nan, np.inf, -np.inf
+    x[0, :2, 0] = np.nan, np.inf
+    with np.errstate(invalid="ignore"):
+        distances = ((x[..., None, :].astype(np.float64) - codebook) ** 2).sum(-1)
+    expected = np.where(np.isnan(distances), np.inf, distances).argmin(-1)
+    assert_equal(rd.ops.pq_encode(x.reshape(9, 128), codebook), expected)
+
+
 def test_encoding_undoes_decoding(interpreter):
-    codebook, codes = normal((16, 256, 8), bfloat16), integers((4, 9, 16), 0, 256, np.uint8)
+    codebook, codes = normal((2, 256, 8), bfloat16), integers((9, 2, 2), 0, 256, np.uint8)
     x = decode(codes, codebook).transpose(1, 0, 2)
     assert_equal(rd.ops.pq_encode(x, codebook), codes.transpose(1, 0, 2))
 

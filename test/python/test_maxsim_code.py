@@ -33,11 +33,27 @@ def compile_headline(form, target=HOPPER, queries=1, size=128, parts=None):
 
 @pytest.mark.parametrize(
     ("form", "queries", "size"),
-    [*((form, 1, 128) for form in FORMS), ("lengths", 8, 128), ("lengths", 1, 768)],
+    [*((form, 1, 128) for form in FORMS), ("lengths", 8, 128), ("lengths", 8, 768)],
 )
 def test_hopper_keeps_several_documents_in_flight(form, queries, size):
     rings = compile_headline(form, queries=queries, size=size).report["rings"]
     assert max(ring["bytes"] for ring in rings if ring["depth"] >= 4) >= 128 * 1024
+
+
+@pytest.mark.parametrize(("queries", "size"), [(1, 768), (8, 256), (2, 1024)])
+def test_hopper_reads_deep_queries_once_for_a_run(queries, size):
+    q, docs = np.zeros((queries, 32, size), np.float16), np.zeros((16, 40, size), np.float16)
+    with rd.emulate(HOPPER, sms=1), rd.count_global_bytes() as moved:
+        rd.ops.maxsim(q, docs)
+    assert moved.read == docs.nbytes + q.nbytes
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("target", [HOPPER, *OTHER_TARGETS, "sm_86"])
+@pytest.mark.parametrize("size", [64, 256, 768, 1024])
+def test_batches_fit_and_spill_nothing(target, size):
+    for parts in None, size // 8:
+        compile_headline("lengths", target, 8, size, parts)
 
 
 @pytest.mark.parametrize("target", OTHER_TARGETS)

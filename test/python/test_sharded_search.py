@@ -7,7 +7,6 @@ from retrieving import assert_same_results, best, collection, queries
 from support import descending_order, integers, normal
 
 import raddle as rd
-from raddle.ops._selection import best_documents
 
 torch = pytest.importorskip("torch")
 
@@ -85,6 +84,13 @@ def search_wrongly_and_in_a_subgroup(rank, size):
             rd.distributed.sparse_search(index, [[0]], [[1]], rank + 1)
         with pytest.raises(ValueError, match="disagree about the queries"):
             rd.distributed.sparse_search(index, [[rank // 2]], [[1]], 1)
+        with pytest.raises(ValueError, match="disagree about the queries' terms"):
+            rd.distributed.sparse_search(index, [np.roll([0, -1], rank)], [[1, 1]], 1)
+        with pytest.raises(ValueError, match="disagree about the queries' weights"):
+            rd.distributed.sparse_search(index, [[0]], [[1 + rank]], 1)
+        # Neither their types nor the weights of padding make queries differ.
+        terms = np.array([[0, -1]], ["i2", "i4", "i8"][rank])
+        assert rd.distributed.sparse_search(index, terms, [[1, rank]], 1)[1].tolist() == [[2]]
         if rank > 0:
             return [
                 x.tolist()
@@ -98,10 +104,31 @@ def test_a_mistake_on_one_rank_raises_on_all_and_leaves_the_group_usable():
     assert run_ranks(3, search_wrongly_and_in_a_subgroup) == [None, *[[[[3, 2]], [[1, 0]]]] * 2]
 
 
-@pytest.mark.parametrize("k", [3, 1030])
-def test_the_best_of_long_rows(emulator, k):
-    scores = (normal((2, 8500)) * 20).round()
-    scores[0, [5, 8400, 7, 4250]] = np.nan, -np.nan, -np.inf, np.inf
-    scores[1] = -0.0
-    scores[1, 1::2] = 0
-    assert_same_results(best_documents(scores, k), ranked(scores, k))
+def search_in_pieces(rank, size):
+    from raddle.distributed import _search
+
+    _search._MOST_SCORES, shapes, maxsim = 16 * DOCUMENTS // 2, [], rd.ops.maxsim
+    _, docs, lengths = dense_inputs()
+    q = torch.tensor(normal((27, 2, 64), np.float16), requires_grad=True)
+    mine = [torch.tensor(each).chunk(2)[rank] for each in (docs, lengths)]
+
+    def watched(q, *arguments, **options):
+        shapes.append(len(q))
+        return maxsim(q, *arguments, **options)
+
+    with rd.interpret():
+        expected = ranked(maxsim(q.detach().numpy(), docs, lengths), 3)
+        rd.ops.maxsim = watched
+        scores, ids = rd.distributed.maxsim_search(q, mine[0], 3, mine[1])
+        assert shapes == [8, 16, 8]
+        assert_same_results((scores.detach(), ids), (expected[0], expected[1].astype(np.int64)))
+        with pytest.raises(NotImplementedError, match="has no gradient"):
+            scores.sum().backward()
+        with pytest.raises(ValueError, match="disagree about the queries"):
+            rd.distributed.maxsim_search(q[:1].roll(rank, 2), mine[0], 3)
+        with pytest.raises(ValueError, match="`k` is -1"):
+            rd.distributed.maxsim_search(q, mine[0], -1)
+
+
+def test_maxsim_holds_the_scores_of_a_few_queries_and_drops_no_gradient():
+    run_ranks(2, search_in_pieces)

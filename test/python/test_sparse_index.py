@@ -4,6 +4,7 @@ import os
 import struct
 import subprocess
 import sys
+import tracemalloc
 import zlib
 from pathlib import Path
 
@@ -68,6 +69,27 @@ def test_the_size_does_not_grow_with_terms_times_documents():
     assert index.nbytes <= 8.5 * index.nnz + 16 * terms + 8
 
 
+def test_building_holds_little_for_each_term_but_the_index(monkeypatch):
+    monkeypatch.setattr(_building, "_CHUNK", 1000)
+    terms = 10**6
+    tracemalloc.start()
+    try:
+        rd.SparseIndex.from_csr(*SMALL[:3], (4, terms))
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert 16 * terms < peak < 21 * terms
+
+
+def test_a_matrix_that_requires_grad_is_refused():
+    torch = pytest.importorskip("torch")
+    learned = torch.eye(3, requires_grad=True)
+    with pytest.raises(ValueError, match="the matrix requires grad"):
+        rd.SparseIndex.from_csr(learned)
+    with torch.no_grad():
+        assert rd.SparseIndex.from_csr(learned).nnz == 3
+
+
 def test_every_form_of_a_matrix_gives_the_same_file(tmp_path):
     torch = pytest.importorskip("torch")
     matrix = collection(50, 30, 3)
@@ -89,7 +111,7 @@ def test_every_form_of_a_matrix_gives_the_same_file(tmp_path):
 @pytest.mark.parametrize(
     ("change", "error", "message"),
     [
-        ({"indptr": [0, 2, 3, 6]}, ValueError, "has 4 elements, but 4 documents need 5"),
+        ({"indptr": [0, 2, 3, 6]}, ValueError, "has 4 elements, but 4 rows need 5"),
         ({"indptr": [1, 2, 3, 3, 6]}, ValueError, "`indptr` starts at 1"),
         ({"indptr": np.uint8([0, 3, 2, 3, 6])}, ValueError, "document 1 runs from 3 to 2"),
         ({"indptr": [0, 2, 3, 3, 7]}, ValueError, "ends at 7, but `indices` has 6"),
@@ -184,7 +206,7 @@ def test_moving_to_a_device_and_back(tmp_path, monkeypatch):
     monkeypatch.setattr(torch, "empty", lambda *shape, dtype, device: empty(*shape, dtype=dtype))
     monkeypatch.setattr(_devices, "_CHUNK", 2)
     moved = index.to("cuda")
-    assert all(isinstance(vector, torch.Tensor) for vector in moved._lists)
+    assert all(isinstance(vector, torch.Tensor) for vector in moved.lists.vectors)
     assert saved(moved, tmp_path) == VERSION_1.read_bytes()
 
 

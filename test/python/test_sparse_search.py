@@ -109,12 +109,12 @@ def test_rare_terms_of_a_large_vocabulary_whose_entries_span_blocks(emulator):
 
 def test_postings_beyond_2_to_the_31(emulator, tmp_path):
     small = rd.SparseIndex.from_csr(one_column([1, 3, 2]))
-    heads, directory, postings = small._lists
+    _, directory, postings = small.lists.vectors
     skipped = 2**31 + 5
     # The file has holes, so it takes no space.
     large = np.memmap(tmp_path / "postings", np.int64, "w+", shape=skipped + 3)
     large[skipped:] = postings
-    index = rd.SparseIndex(3, type(small._lists)(heads, directory + skipped, large))
+    index = rd.SparseIndex(small.lists._replace(directory=directory + skipped, postings=large))
     with rd.emulate(harness.TARGET, sms=1):
         assert index.search(np.int32([[0, -1, -1, -1]]), np.ones((1, 4), "f4"), 3)[1].tolist() == [
             [1, 2, 0]
@@ -131,7 +131,63 @@ def test_queries_of_other_types_and_frameworks(interpreter, matrix):
     learned = torch.tensor(weights, dtype=torch.bfloat16, requires_grad=True)
     results = index.search(torch.tensor(terms), learned, 5)
     assert all(isinstance(each, torch.Tensor) for each in results)
-    assert_same_results(results, expected)
+    assert_same_results([each.detach() for each in results], expected)
+    with pytest.raises(NotImplementedError, match="sparse_search has no gradient"):
+        results[0].sum().backward()
+
+
+def test_queries_as_one_matrix(interpreter, matrix):
+    torch = pytest.importorskip("torch")
+    index, rows = rd.SparseIndex.from_csr(matrix[:300]), [[0] * 5 + [2], [0, 1, 3, 8, 9, 1]]
+    asked = scipy.sparse.coo_array((np.float32([1, -2, 3, 4, 5, 6]), rows), (3, TERMS))
+    terms = np.array([[0, 1, 3, 8, 9], [-1] * 5, [1, -1, -1, -1, -1]])
+    expected = best(matrix[:300], terms, np.array([[1, -2, 3, 4, 5], [0] * 5, [6] * 5]), 5)
+    dense = torch.tensor(asked.toarray())
+    for form in asked, scipy.sparse.csr_matrix(asked), dense, dense.to_sparse():
+        assert_same_results(index.search(form, k=5), expected)
+    with pytest.raises(NotImplementedError, match="no gradient"):
+        index.search(dense.requires_grad_(), k=5)[0].sum().backward()
+    assert index.search(asked.tocsr()[:0])[1].shape == (0, 10)
+    with pytest.raises(ValueError, match="have 9 columns, but the index has 700 terms"):
+        index.search(asked.tocsr()[:, :9])
+    with pytest.raises(TypeError, match=r"search\(matrix, k=10\)"):
+        index.search(asked, 5)
+    with pytest.raises(TypeError, match="takes `terms` and `weights`, or one matrix"):
+        index.search(terms)
+
+
+def test_torch_compile_takes_a_search_whole_and_keeps_its_check(interpreter, matrix, tmp_path):
+    torch = pytest.importorskip("torch")
+    rd.SparseIndex.from_csr(matrix[:300]).save(tmp_path / "index.rds")
+    index = rd.SparseIndex.load(tmp_path / "index.rds")
+
+    @torch.compile(fullgraph=True, backend="aot_eager", dynamic=True)
+    def search(terms, weights):
+        return index.search(terms, weights * 2, 5)
+
+    for lengths in [3, 0], [1, 9, 2]:
+        terms, weights = queries(lengths, TERMS)
+        results = search(torch.tensor(terms), torch.tensor(weights))
+        assert_same_results(results, best(matrix[:300], terms, weights * 2, 5))
+    with pytest.raises(ValueError, match="is 700, which is out of range"):
+        search(torch.tensor(terms).fill_(TERMS), torch.tensor(weights))
+
+
+def test_a_saved_search_takes_any_index(emulator, matrix, tmp_path):
+    compile_search(10, harness.TARGET).save(tmp_path / "search.rdl")
+    lists, asked = rd.SparseIndex.from_csr(matrix[:300]).lists, queries([3, 0, 9], TERMS)
+    results = rd.load(tmp_path / "search.rdl")(*lists, *asked, 7)
+    assert_same_results(results, best(matrix[:300], *asked, 7))
+
+
+def test_blocks_that_no_term_reaches_are_not_scanned():
+    def count_accesses(rows):
+        matrix = scipy.sparse.csr_array((np.ones(8, "f4"), (rows, [0] * 8)), (2**16, 1))
+        with rd.emulate(harness.TARGET, sms=1, bank_conflicts=True) as accesses:
+            check(matrix, *one_term(1), 8)
+        return sum(each.executions for each in accesses if each.file.endswith("_sparse_search.py"))
+
+    assert count_accesses(np.arange(8)) < 0.75 * count_accesses(np.arange(8) * 2**13)
 
 
 @pytest.mark.parametrize(

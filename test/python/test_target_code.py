@@ -104,8 +104,8 @@ def test_attention_does_not_spill(target, size, causal):
 )
 def test_other_calls_do_not_spill(target, call, dtype, shapes, options):
     specs = [rd.Spec(shape, dtype) for shape in shapes]
-    [kernel] = rd.compile(getattr(rd.ops, call), *specs, **options, target=target)
-    assert kernel.report["spill_bytes"] == 0
+    kernels = rd.compile(getattr(rd.ops, call), *specs, **options, target=target)
+    assert {kernel.report["spill_bytes"] for kernel in kernels} == {0}
 
 
 def multiply(trips):

@@ -105,6 +105,16 @@ def with_weights(torch, name, *before):
     return *before, *(values.get(each.name) for each in declared)
 
 
+def with_index(torch):
+    from raddle.host.torch_records import take_apart
+
+    *vectors, documents = rd.SparseIndex.from_csr(torch.rand(5, 3)).lists
+    values = {"lists": rd.ops.InvertedLists(*map(torch.tensor, vectors), documents)}
+    take_apart(values, ["lists"])
+    heads, *rest = values.values()
+    return heads, torch.tensor([[0, 2], [1, -1]]), torch.rand(2, 2), 4, None, *rest
+
+
 LIBRARY = {
     "attention": lambda t: (*t.randn(3, 1, 5, 2, 8).half(), True, 0.5, [3, 0], 30.0, True),
     "matmul": lambda t: (t.randn(2, 5, 8), t.randn(8, 16), t.randn(16), "relu", t.float16),
@@ -118,6 +128,7 @@ LIBRARY = {
     "softmax": lambda t: (t.randn(3, 20),),
     "rms_norm": lambda t: (t.randn(3, 20), t.randn(20)),
     "layer_norm": lambda t: (t.randn(3, 20), t.randn(20), None, 1e-3),
+    "sparse_search": with_index,
     "topk": lambda t: (t.randn(3, 20), 4),
     "moe_route": lambda t: (t.randn(3, 20), 4),
     "moe": lambda t: (t.randn(3, 8), t.randn(2, 8, 8), t.randn(2, 8, 4), *t.randn(3, 2).sort()),

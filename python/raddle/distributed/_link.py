@@ -39,7 +39,7 @@ class Agreement:
     by_rank: list[Integers] = field(default_factory=list)  # everybody's `mine`
 
 
-def fingerprint(array: Integers) -> str:
+def fingerprint(array: NDArray[Any]) -> str:
     """Stands for an array in `Agreement.same`."""
     return f"checksum {zlib.crc32(array.tobytes()):08x}"
 

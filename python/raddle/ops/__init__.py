@@ -13,9 +13,11 @@ from raddle.ops._quantize import QuantizedWeights, dequantize, quantize
 from raddle.ops._quantized_matmul import quantized_matmul
 from raddle.ops._routing import moe_route
 from raddle.ops._scaled_matmul import scaled_matmul
+from raddle.ops._sparse_search import InvertedLists, sparse_search
 from raddle.ops._topk import topk
 
 __all__ = [
+    "InvertedLists",
     "MixedWeights",
     "QuantizedWeights",
     "attention",
@@ -35,5 +37,6 @@ __all__ = [
     "rms_norm",
     "scaled_matmul",
     "softmax",
+    "sparse_search",
     "topk",
 ]

@@ -1,7 +1,7 @@
 """Keeps the best k of a stream of documents on chip, without sorting them.
 
-A document is one int64 key, its score above its id, and the greater key is the better. No two are
-equal, so the result does not depend on the order in which threads offer them.
+A document is one int64 key, its score's rank above its id, and the greater key is the better. No
+two are equal, so the result does not depend on the order in which threads offer them.
 """
 
 from __future__ import annotations
@@ -15,17 +15,29 @@ Scalar = rd.Tile | int
 THREADS = 256
 NOTHING = rd.int64.min  # below every key
 _LAST_ID = rd.int32.max
-_NAN = 0x7FC00000
 
 
 def _reorder(bits: rd.Tile) -> rd.Tile:
     """Makes the bits of floats compare as integers. It is its own inverse."""
-    return bits ^ ((bits >> 31) & rd.int32.max)
+    return bits ^ ((bits >> (bits.dtype.bits - 1)) & bits.dtype.max)
 
 
-def make_keys(scores: rd.Tile, ids: rd.Tile) -> rd.Tile:
-    ranks = rd.where(scores != scores, _NAN, _reorder(rd.bitcast(scores, rd.int32)))
-    return (ranks.astype(rd.int64) << 32) | (_LAST_ID - ids).astype(rd.uint32).astype(rd.int64)
+def make_ranks(values: rd.Tile) -> rd.Tile:
+    """Signed integers in the order of the values, with NaN highest and -0 below 0.
+
+    They have 32 bits, or 64 if the values do.
+    """
+    signed = rd.int64 if values.dtype.bits == 64 else rd.int32
+    if values.dtype.is_float:
+        bits = rd.bitcast(values if signed is rd.int64 else values.astype(rd.float32), signed)
+        return rd.where(values != values, signed.max, _reorder(bits))
+    is_shifted = values.dtype.max > signed.max
+    return rd.bitcast(values, signed) ^ signed.min if is_shifted else values.astype(signed)
+
+
+def make_keys(ranks: rd.Tile, ids: rd.Tile, shift: int = 32) -> rd.Tile:
+    """An id takes 31 bits, so a `shift` of 31 leaves 33 for the rank."""
+    return (ranks.astype(rd.int64) << shift) | (_LAST_ID - ids).astype(rd.uint32).astype(rd.int64)
 
 
 def read_scores(keys: rd.Tile) -> rd.Tile:
@@ -34,7 +46,7 @@ def read_scores(keys: rd.Tile) -> rd.Tile:
 
 
 def read_ids(keys: rd.Tile) -> rd.Tile:
-    return _LAST_ID - keys.astype(rd.int32)
+    return ~keys.astype(rd.int32) & _LAST_ID
 
 
 class Pool(NamedTuple):

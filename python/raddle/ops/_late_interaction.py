@@ -86,8 +86,9 @@ def score_runs(
                 return q[i].load((m, k), (BM, BK))
             return q.gather((i + row // BM, row % BM, k + rd.arange(BK)))
 
-        total = rd.zeros((G, RUN))
-        for m in (0,) if tiling.fits else range(0, q.shape[1], BM):
+        # A query of no tokens counts as one of zeros, so that an empty document still scores -inf.
+        total, length = rd.zeros((G, RUN)), max(q.shape[1], 1)
+        for m in (0,) if tiling.fits else range(0, length, BM):
             x = read_queries(i, row, m, 0) if tiling.whole else None
             best = rd.full((G * BM, RUN), -rd.inf)
             j = n = rd.int64(0)  # the document, and the token in it
@@ -107,7 +108,7 @@ def score_runs(
                 ends = n + BN >= document.shape[0]
                 j, n = j + rd.int64(ends), rd.where(ends, 0, n + BN)
             # The sum crosses warps, so it is taken once for the whole run.
-            best = rd.where((m + row if G == 1 else row % BM) < q.shape[1], best, 0)
+            best = rd.where((m + row if G == 1 else row % BM) < length, best, 0)
             total += rd.sum(best.reshape(G, BM, RUN), 1)
         own.store((i, 0), total)
 
@@ -172,10 +173,11 @@ def choose_tiling(q: Any, documents: Documents, depth: int | None, chunk: int) -
         tokens = 32 if length <= 32 else 64 if length <= 64 else 128
 
     # The queries and a tile of tokens leave room for the tiles in flight.
-    query_bytes, tile_bytes = (2**16, 2**15) if is_wide else (2**15, 2**14)
-    whole = bool(depth and queries * (rows or most) * depth * q.dtype.itemsize <= query_bytes)
+    query_bytes, tile_bytes = (2**17, 2**15) if is_wide else (2**15, 2**14)
+    held = max(queries * (rows or most), 64 if is_wide else 1)  # the matrix unit pads them
+    whole = bool(depth and held * depth * q.dtype.itemsize <= query_bytes)
     depth = depth if depth and whole else chunk
-    while tokens > 32 and tokens * depth * q.dtype.itemsize > tile_bytes:
+    while tokens > (16 if is_wide else 32) and tokens * depth * q.dtype.itemsize > tile_bytes:
         tokens //= 2
     return Tiling(queries, rows or most, rows is not None, tokens, depth, whole, has_loader)
 
@@ -193,14 +195,6 @@ def choose_run(q: Any, documents: Documents, scores: Any, tiling: Tiling) -> Any
         return max(run, rd.cdiv(_TOKENS_PER_QUERY_TOKEN * q.shape[1], _typical_length(documents)))
 
 
-def choose_mapping(documents: Documents, tiling: Tiling) -> rd.Mapping:
-    if not tiling.has_loader:
-        return rd.Mapping()
+def choose_mapping(tiling: Tiling) -> rd.Mapping:
     # A cluster would pair batches of queries, of which there is often only one.
-    mapping = rd.Mapping(cluster=1, persistent=True)
-    is_short = tiling.queries * tiling.rows <= 64
-    if documents.candidates is None and (tiling.whole or is_short):
-        return mapping
-    # Following candidates or gathering queries takes more registers than two groups would leave
-    # the role that loads.
-    return mapping.replace(groups=1) if is_short else mapping.replace(groups=2, registers=216)
+    return rd.Mapping(cluster=1, persistent=True) if tiling.has_loader else rd.Mapping()

@@ -6,6 +6,7 @@ from typing import Any
 
 import raddle as rd
 from raddle.ops._arguments import check_dtype
+from raddle.ops._chips import multiplies_from_shared
 from raddle.ops._late_interaction import (
     Documents,
     check_queries,
@@ -59,8 +60,11 @@ def maxsim(
             f"`docs` has shape {docs.shape} and `q` has shape {q.shape}, but their last axes "
             "must agree"
         )
-    depths = (32, 64) if q.dtype is rd.float32 else (64, 96, 128, 192, 256)
+    depths = [32, 64] if q.dtype is rd.float32 else [64, 96, 128, 192, 256]
+    if q.dtype is not rd.float32 and multiplies_from_shared(rd.target()):
+        # Elsewhere so deep a product would pass the queries through registers for too few tokens.
+        depths += [384, 512, 768, 1024]
     tiling = choose_tiling(q, documents, size_class(q.shape[2], depths), 128 // q.dtype.itemsize)
     run = choose_run(q, documents, scores, tiling)
-    maxsim_runs(q, *documents, scores, run, tiling, mapping=choose_mapping(documents, tiling))
+    maxsim_runs(q, *documents, scores, run, tiling, mapping=choose_mapping(tiling))
     return scores

@@ -6,7 +6,6 @@ from typing import Any
 
 import raddle as rd
 from raddle.ops._arguments import FLOATS, as_rows, check_dtype, check_rank
-from raddle.ops._chips import multiplies_from_shared
 from raddle.ops._late_interaction import (
     Documents,
     Reader,
@@ -18,10 +17,12 @@ from raddle.ops._late_interaction import (
     make_scores,
     score_runs,
 )
+from raddle.ops._rows import size_class
 
 CENTROIDS = 256
 _WIDEST = 64  # elements of a centroid
 _COPIED = 2**13  # elements of the codebook in one step of its copy to the chip
+_HELD = 2**11  # elements of the codebook that the encoder has on the chip at a time
 
 
 def _open_decoder(codebook: rd.Array, width: int, tiling: Tiling, on_chip: bool) -> Reader:
@@ -92,24 +93,29 @@ def _next_power_of_two(n: int) -> int:
 
 @rd.kernel
 def pq_encode_rows(
-    x: rd.Array, codebook: rd.Array, codes: rd.Array, TILE: rd.Const, SPAN: rd.Const = 1024
+    x: rd.Array, codebook: rd.Array, codes: rd.Array, ROWS: rd.Const, WIDTH: rd.Const
 ) -> None:
-    """The nearest centroid has the largest `x . c - c . c / 2`. `x` is `[..., rows, M, D / M]`."""
-    BM, BK, whole = TILE
-    for *batch, start, m in rd.grid(codes.shape, step=(*[1] * (codes.ndim - 2), SPAN, 1)):
-        vectors, centroids = x[*batch, :, m], codebook[m]
-        chunks = (0,) if whole else range(0, x.shape[-1], BK)
-        squares = rd.zeros(CENTROIDS)
-        for k in chunks:
-            c = centroids.load((0, k), (CENTROIDS, BK))
-            squares += rd.sum(c.astype(rd.float32) ** 2, 1)
-        bias = rd.where(rd.arange(CENTROIDS) < codebook.shape[1], -0.5 * squares, -rd.inf)
-        for row in range(start, min(start + SPAN, vectors.shape[0]), BM):
-            s = rd.zeros((BM, CENTROIDS))
-            for k in chunks:
-                own = c if whole else centroids.load((0, k), (CENTROIDS, BK))
-                s += vectors.load((row, k), (BM, BK)) @ own.T
-            codes[*batch, :, m].store(row, rd.argmax(s + bias, 1))
+    """Each thread holds a few parts of `x[..., rows, M, D / M]`, and passes the centroids by them.
+
+    The matrix unit would give `c . c - 2 x . c`, which cancels wherever data lies far from zero.
+    """
+    held = min(CENTROIDS, _HELD // WIDTH)
+    for *batch, row, m in rd.grid(codes.shape, step=(*[1] * (codes.ndim - 2), ROWS, 1)):
+        rows, table = row + rd.arange(ROWS), rd.local((held, WIDTH))
+        columns = [x[*batch, :, m].gather((rows, k)).astype(rd.float32) for k in range(WIDTH)]
+        least, nearest = rd.full(ROWS, rd.inf), rd.zeros(ROWS, rd.int32)
+        for first in range(0, codebook.shape[1], held):
+            places = first + rd.arange(held)[:, None], rd.arange(WIDTH)
+            table.store((0, 0), codebook[m].gather(places))
+            for j in range(min(held, codebook.shape[1] - first)):
+                distance = rd.zeros(ROWS)
+                for k, column in enumerate(columns):
+                    difference = column - table[j, k]
+                    distance = rd.fma(difference, difference, distance)
+                is_nearer = distance < least  # which NaN never is
+                least = rd.where(is_nearer, distance, least)
+                nearest = rd.where(is_nearer, rd.int32(first + j), nearest)
+        codes[*batch, :, m].scatter(rows, nearest)
 
 
 def _check_codebook(codebook: Any, name: str, vectors: Any) -> None:
@@ -139,7 +145,7 @@ def _choose_tiling(q: Any, documents: Documents, parts: int, width: int) -> tupl
     chunk = min(size, 256 // itemsize)
     tiling = choose_tiling(q, documents, size if size * itemsize <= 512 else None, chunk)
     rows = tiling.queries * tiling.rows
-    if not tiling.whole and rows > 128:
+    if not tiling.whole and rows > (128 if tiling.has_loader else 64):
         # A sum that is still open leaves the decoder too few registers.
         tiling = tiling._replace(queries=max(tiling.queries // 2, 1))
     # Beside the codebook lie the queries and two decoded tiles.
@@ -175,7 +181,7 @@ def maxsim_pq(
         codebook = _pad_rows(codebook, width)
     tiling, on_chip = _choose_tiling(q, documents, parts, width)
     run = choose_run(q, documents, scores, tiling)
-    mapping = choose_mapping(documents, tiling)
+    mapping = choose_mapping(tiling)
     maxsim_pq_runs(q, *documents, codebook, scores, run, width, tiling, on_chip, mapping=mapping)
     return scores
 
@@ -189,7 +195,7 @@ def pq_encode(x: rd.Array, codebook: rd.Array) -> rd.Array:
     parts, _, width = codebook.shape
     codes: rd.Array = rd.empty((*x.shape[:-1], parts), rd.uint8, like=x)
     vectors, rows = as_rows(x, codes)
-    is_wide = multiplies_from_shared(rd.target()) and x.dtype is not rd.float32
-    tile = (64 if is_wide else 32, 16, bool(width <= 16))
-    pq_encode_rows(_split(vectors, codebook), codebook, rows, tile, mapping=rd.Mapping(cluster=1))
+    width = size_class(width, (2, 4, 8, 16, 32, _WIDEST)) or _WIDEST
+    tile = max(min(4096 // width, 512), 256), width
+    pq_encode_rows(_split(vectors, codebook), codebook, rows, *tile)
     return codes

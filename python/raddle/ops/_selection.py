@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 import raddle as rd
-from raddle.ops._key_pool import NOTHING, THREADS, Pool, Scalar, make_keys, read_ids, read_scores
+from raddle.ops._key_pool import NOTHING, THREADS, Pool, Scalar, read_ids, read_scores
 from raddle.ops._rows import size_class
 
 PAGE = 1024  # the most results that one pass over the documents finds
@@ -15,10 +15,9 @@ _KEPT = (128, PAGE)  # one variant is compiled for k up to each
 # Runs to start for each processor: several waves, since queries differ in cost.
 _RUNS_PER_PROCESSOR = 16
 _MOST_MERGED = 2**17  # keys of one query, which one block of threads works through
-_SHORTEST_RUN = 8192  # of scores that are in memory
 
 
-def _best_keys(read: Callable[[Scalar], rd.Tile], count: Scalar, k: Scalar, kept: int) -> rd.Tile:
+def best_keys(read: Callable[[Scalar], rd.Tile], count: Scalar, k: Scalar, kept: int) -> rd.Tile:
     """Of `count` keys, of which `read(offset)` gives one for each thread."""
     pool, floor, keys = Pool.create(k, kept), rd.int64(NOTHING), read(0)
     for offset in range(0, count, THREADS):
@@ -28,19 +27,20 @@ def _best_keys(read: Callable[[Scalar], rd.Tile], count: Scalar, k: Scalar, kept
 
 
 @rd.kernel
-def start_results(ceilings: rd.Array, scores: rd.Array, ids: rd.Array, wanted: int) -> None:
+def start_results(ceilings: rd.Array, scores: rd.Array | None, ids: rd.Array, wanted: int) -> None:
     """Marks the places from `wanted` on as empty."""
     for query in rd.grid(ceilings.shape[0]):
         ceilings[query] = rd.int64.max
-        k = scores.shape[0] // ceilings.shape[0]
+        k = ids.shape[0] // ceilings.shape[0]
         for column in range(wanted, k, THREADS):
-            scores[query * k : (query + 1) * k].store(column, rd.full(THREADS, -rd.inf))
+            if scores is not None:
+                scores[query * k : (query + 1) * k].store(column, rd.full(THREADS, -rd.inf))
             ids[query * k : (query + 1) * k].store(column, rd.full(THREADS, -1, rd.int32))
 
 
 @rd.kernel
 def merge_runs(
-    scores: rd.Array,
+    scores: rd.Array | None,
     ids: rd.Array,
     column: int,
     ceilings: rd.Array,
@@ -52,70 +52,41 @@ def merge_runs(
     """Writes the best `k` of each query from `column` on. The last is the next page's ceiling."""
     for query in rd.grid(ceilings.shape[0]):
         mine = found[query * runs * k : (query + 1) * runs * k]
-        keys = _best_keys(partial(mine.load, shape=THREADS, pad=NOTHING), runs * k, k, KEPT)
+        keys = best_keys(partial(mine.load, shape=THREADS, pad=NOTHING), runs * k, k, KEPT)
         best = rd.sort(keys, descending=True)
-        start = query * (scores.shape[0] // ceilings.shape[0]) + column
-        scores[start : start + k].store(0, rd.where(best == NOTHING, -rd.inf, read_scores(best)))
+        start = query * (ids.shape[0] // ceilings.shape[0]) + column
+        if scores is not None:
+            values = rd.where(best == NOTHING, -rd.inf, read_scores(best))
+            scores[start : start + k].store(0, values)
         ids[start : start + k].store(0, rd.where(best == NOTHING, -1, read_ids(best)))
         ceilings[query] = rd.min(best)
 
 
 def select(
-    kernel: Any, arguments: tuple[Any, ...], like: Any, documents: Any, shortest_run: int, k: Any
-) -> tuple[Any, Any]:
-    """Scores and ids `[Q, k]` for the Q rows of `like`, a page at a time.
+    kernel: Any, arguments: tuple[Any, ...], scores: Any, ids: Any, documents: Any, shortest: int
+) -> None:
+    """Fills new arrays `ids[Q, k]` and, unless it is None, `scores[Q, k]`, a page at a time.
 
     `kernel(*arguments, ceilings, found, runs, k, KEPT)` writes the best `k` keys below each query's
-    ceiling, for each run, to `found[Q, runs, k]`, which is flat.
+    ceiling, for each run, to `found[Q, runs, k]`, which is flat. A run is worth its merging if it
+    has about `shortest` documents or more.
     """
-    if k < 0:
-        raise ValueError(f"`k` is {k}, but must not be negative")
-    queries, wanted = like.shape[0], min(k, documents)
-    scores = rd.empty((queries, k), rd.float32, like=like)
-    ids = rd.empty((queries, k), rd.int32, like=like)
+    queries, wanted = ids.shape[0], min(ids.shape[1], documents)
     # Flat arrays have one class whatever `k` is.
-    results = scores.reshape(queries * k), ids.reshape(queries * k)
-    ceilings = rd.empty(queries, rd.int64, like=like)
+    results = [None if each is None else each.reshape(each.size) for each in (scores, ids)]
+    ceilings = rd.empty(queries, rd.int64, like=ids)
     start_results(ceilings, *results, wanted)
     if wanted == 0 or queries == 0:
-        return scores, ids
+        return
 
     target, page = rd.target(), min(wanted, PAGE)
     mapping = rd.Mapping(groups=1 if target.name.startswith("gfx") else 2, order=1)
     kept = size_class(wanted, _KEPT) or PAGE
     with rd.tuning():
         runs = rd.cdiv(_RUNS_PER_PROCESSOR * target.processors, queries)
-        runs = min(runs, rd.cdiv(documents, shortest_run), _MOST_MERGED // page)
-    found = rd.empty(queries * runs * page, rd.int64, like=like)
+        runs = min(runs, rd.cdiv(documents, shortest), _MOST_MERGED // page)
+    found = rd.empty(queries * runs * page, rd.int64, like=ids)
     for index in range(rd.cdiv(wanted, PAGE)):
         common = ceilings, found, runs, min(wanted - index * PAGE, PAGE), kept
         kernel(*arguments, *common, mapping=mapping)
         merge_runs(*results, index * PAGE, *common, mapping=mapping)
-    return scores, ids
-
-
-def _read_keys(scores: rd.Array, first: Scalar, ceiling: rd.Tile, offset: Scalar) -> rd.Tile:
-    places = offset + rd.arange(THREADS)
-    keys = make_keys(scores.load(offset, THREADS) + 0.0, (first + places).astype(rd.int32))
-    return rd.where((places < scores.shape[0]) & (keys < ceiling), keys, NOTHING)
-
-
-@rd.kernel
-def scan_runs(
-    scores: rd.Array, ceilings: rd.Array, found: rd.Array, runs: int, k: int, KEPT: rd.Const
-) -> None:
-    length = scores.shape[1]
-    for query, run in rd.grid((scores.shape[0], runs)):
-        first = length * run // runs
-        mine = scores[query, first : length * (run + 1) // runs]
-        keys = _best_keys(partial(_read_keys, mine, first, ceilings[query]), mine.shape[0], k, KEPT)
-        start = (query * runs + run) * k
-        found[start : start + k].store(0, keys)
-
-
-@rd.function
-def best_documents(scores: rd.Array, k: int) -> tuple[rd.Array, rd.Array]:
-    """As `topk` of float32 `[Q, N]`, for long rows. Places from N on hold -inf and -1."""
-    if scores.shape[1] > rd.int32.max:
-        raise ValueError(f"{scores.shape[1]} documents are too many for int32 ids")
-    return select(scan_runs, (scores,), scores, scores.shape[1], _SHORTEST_RUN, k)

@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 import raddle as rd
-from raddle.ops._key_pool import NOTHING, THREADS, Pool, Scalar, make_keys, read_scores
+from raddle.ops._arguments import check_axes, check_dtype
+from raddle.ops._key_pool import NOTHING, THREADS, Pool, Scalar, make_keys, make_ranks, read_scores
 from raddle.ops._selection import select
 
 SHIFT_BITS = 5  # of a term's head; the rest is its first entry in the directory
@@ -15,6 +16,26 @@ _VECTOR = 4  # neighbouring sums that one thread reads
 # Marks a document that no term has reached. Adding to it is exact, and no sum returns to it unless
 # a product is -0 too.
 _UNTOUCHED = -0.0
+
+
+class InvertedLists(NamedTuple):
+    """What an `rd.SparseIndex` holds: three vectors of int64, and the number of documents."""
+
+    heads: rd.Array
+    directory: rd.Array
+    postings: rd.Array
+    documents: int
+
+    @classmethod
+    def spec(cls, shape: tuple[int, int]) -> InvertedLists:
+        """An example for `rd.compile`, of an index of so many documents and terms."""
+        documents, terms = shape
+        vectors: Any = [rd.Spec(n, rd.int64) for n in (terms, terms + 1, max(documents, 1))]
+        return cls(vectors[0], vectors[1], vectors[2], documents)
+
+    @property
+    def vectors(self) -> tuple[Any, Any, Any]:
+        return self.heads, self.directory, self.postings
 
 
 @rd.kernel
@@ -55,31 +76,36 @@ class _Stretches(NamedTuple):
         return postings.gather(rd.where(exists, self.starts[term] + lane, -1), pad=-1)
 
 
-def _add_postings(sums: rd.Array, postings: rd.Tile, factor: rd.Tile, first: Scalar) -> None:
-    """Those of one term are of different documents, so they need no atomics."""
+def _add_postings(sums: rd.Array, postings: rd.Tile, factor: rd.Tile, first: Scalar) -> rd.Tile:
+    """Gives their places. One term's are of different documents, so they need no atomics."""
     places = postings.astype(rd.uint32) - rd.uint32(first)
     values = rd.bitcast((postings >> 32).astype(rd.int32), rd.float32)
     sums.scatter(places, sums.gather(places) + (values * factor + 0.0))  # never adds -0
+    return places
 
 
 def _add_terms(
     sums: rd.Array, postings: rd.Array, stretches: _Stretches, count: Scalar, first: Scalar
-) -> None:
-    """Term by term, which fixes the order of each sum.
+) -> rd.Tile:
+    """Term by term, which fixes the order of each sum. No sum below the places given has changed.
 
     Most stretches are short, so the first postings of several terms are fetched together. Only the
     chip's own memory then lies between their barriers.
     """
+    lowest = rd.full(THREADS, rd.uint32.max, rd.uint32)
     for group in range(0, count, _AHEAD):
         terms = [group + i for i in range(_AHEAD)]
         fronts = [stretches.read_front(postings, term) for term in terms]
         for term, front in zip(terms, fronts, strict=True):
             length, factor = stretches.lengths[term], stretches.factors[term]
-            _add_postings(sums, front, factor, first)
+            if length > 0:
+                lowest = rd.minimum(lowest, _add_postings(sums, front, factor, first))
             if length > THREADS:
+                lowest = rd.zeros(THREADS, rd.uint32)
                 whole = postings[stretches.starts[term] :][:length]
                 for offset in range(THREADS, whole.shape[0], _LONG):
                     _add_postings(sums, whole.load(offset, _LONG, pad=-1), factor, first)
+    return lowest
 
 
 def _offer_block(
@@ -101,7 +127,7 @@ def _offer_block(
         rest = marks & (marks - 1)
         bit = (rd.bitcast((marks ^ rest).astype(rd.float32), rd.int32) >> 23) - 127
         place = (bit // _VECTOR * THREADS + lane) * _VECTOR + bit % _VECTOR
-        keys = make_keys(sums.gather(place), rd.int32(first) + place)
+        keys = make_keys(make_ranks(sums.gather(place)), rd.int32(first) + place)
         floor = pool.offer(rd.where((marks != 0) & (keys < ceiling), keys, NOTHING), floor)
         marks = rest
     return floor
@@ -133,20 +159,30 @@ def score_runs(
         for block in range(blocks * run // runs, blocks * (run + 1) // runs):
             first = block * BLOCK
             last = min(first + BLOCK, documents) - 1
+            lowest = rd.full(THREADS, rd.uint32.max, rd.uint32)
             for column in range(0, width, THREADS):
                 heads = lists[row : row + width].load(column, THREADS, pad=-1)
                 weights = factors[row : row + width].load(column, THREADS)
                 tiles = *_find_postings(directory, heads, first, last), weights
                 for table, tile in zip(stretches, tiles, strict=True):
                     table.store(0, tile)
-                _add_terms(sums, postings, stretches, min(width - column, THREADS), first)
-            floor = _offer_block(pool, sums, first, floor, ceilings[query], BLOCK)
-            sums.store(0, rd.full(BLOCK, _UNTOUCHED))
+                count = min(width - column, THREADS)
+                lowest = rd.minimum(lowest, _add_terms(sums, postings, stretches, count, first))
+            if rd.min(lowest) < BLOCK:  # rare terms reach few blocks
+                floor = _offer_block(pool, sums, first, floor, ceilings[query], BLOCK)
+                sums.store(0, rd.full(BLOCK, _UNTOUCHED))
         start = (query * runs + run) * k
         found[start : start + k].store(0, pool.finish(floor, KEPT))
 
 
-def _check_queries(terms: Any, weights: Any) -> None:
+def _check_arguments(lists: Any, terms: Any, weights: Any, k: int) -> None:
+    if not isinstance(lists, InvertedLists):
+        raise TypeError("`lists` must be the `.lists` of an rd.SparseIndex")
+    for name, vector in zip(lists._fields, lists.vectors, strict=False):
+        check_dtype(f"lists.{name}", vector, (rd.int64,))
+        check_axes(f"lists.{name}", vector, N=None)
+    if k < 0:
+        raise ValueError(f"`k` is {k}, but must not be negative")
     if not terms.dtype.is_integer:
         raise TypeError(f"`terms` is {terms.dtype}, but must hold integers")
     if terms.ndim != 2:
@@ -156,22 +192,21 @@ def _check_queries(terms: Any, weights: Any) -> None:
 
 
 @rd.function
-def search(
-    heads: rd.Array,
-    directory: rd.Array,
-    postings: rd.Array,
-    documents: int,
-    terms: rd.Array,
-    weights: rd.Array,
-    k: int,
+def sparse_search(
+    lists: InvertedLists, terms: rd.Array, weights: rd.Array, k: int
 ) -> tuple[rd.Array, rd.Array]:
-    """The scores and ids of the best `k` documents for each query."""
-    _check_queries(terms, weights)
+    """`SparseIndex.search` on the index's `.lists`. A term out of range matches nothing."""
+    _check_arguments(lists, terms, weights, k)
     queries, width = terms.shape
-    lists = rd.empty(queries * width + 1, rd.int64, like=terms)  # if empty, it has another class
-    factors = rd.empty(lists.shape, rd.float32, like=terms)
-    look_up_terms(terms, weights, heads, lists, factors)
+    scores = rd.empty((queries, k), rd.float32, like=terms)
+    ids = rd.empty((queries, k), rd.int32, like=terms)
+    if not 0 <= lists.documents <= rd.int32.max:
+        raise ValueError(f"`lists` has {lists.documents} documents, which no index has")
+    heads = rd.empty(queries * width + 1, rd.int64, like=terms)  # if empty, it has another class
+    factors = rd.empty(heads.shape, rd.float32, like=terms)
+    look_up_terms(terms, weights, lists.heads, heads, factors)
     # Several blocks of threads must fit a processor, to fill the waits at each other's barriers.
     block = 8192 if rd.target().shared_bytes > 2**17 else 4096
-    arguments = directory, postings, lists, factors, documents, width, block
-    return select(score_runs, arguments, terms, documents, block, k)
+    arguments = lists.directory, lists.postings, heads, factors, lists.documents, width, block
+    select(score_runs, arguments, scores, ids, lists.documents, block)
+    return scores, ids

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from raddle.ops._sparse_search import SHIFT_BITS
-from raddle.sparse._layout import MAX_EXTENT, Lists
+from raddle.ops._sparse_search import SHIFT_BITS, InvertedLists
 
 Vector = NDArray[Any]
 
-_CHUNK = 2**18  # postings; this bounds the temporary arrays
+MAX_EXTENT = 2**31 - 1  # of the documents, and of the terms
+_CHUNK = 2**18  # postings or terms; this bounds the temporary arrays
 _SHIFTS = range(12, 2**SHIFT_BITS)  # no kernel takes fewer than 2 ** 12 documents at a time
 _POSTINGS_PER_ENTRY = 16  # at least, on average over a term's entries in the directory
 _GAP = -1  # no posting has a negative document
@@ -40,14 +40,14 @@ def _check_vector(name: str, array: Vector, integers: bool) -> None:
         raise TypeError(f"`{name}` is {array.dtype}, but must hold {kind}")
 
 
-def _check_csr(indptr: Vector, indices: Vector, data: Vector, documents: int, terms: int) -> None:
+def check_csr(
+    indptr: Vector, indices: Vector, data: Vector, rows: int, terms: int, noun: str = "document"
+) -> None:
     _check_vector("indptr", indptr, integers=True)
     _check_vector("indices", indices, integers=True)
     _check_vector("data", data, integers=False)
-    if len(indptr) != documents + 1:
-        raise ValueError(
-            f"`indptr` has {len(indptr)} elements, but {documents} documents need {documents + 1}"
-        )
+    if len(indptr) != rows + 1:
+        raise ValueError(f"`indptr` has {len(indptr)} elements, but {rows} rows need {rows + 1}")
     if len(data) != len(indices):
         raise ValueError(f"`data` has {len(data)} elements, but `indices` has {len(indices)}")
     if indptr[0] != 0:
@@ -55,7 +55,7 @@ def _check_csr(indptr: Vector, indices: Vector, data: Vector, documents: int, te
     if (falls := indptr[1:] < indptr[:-1]).any():
         row = int(falls.argmax())
         raise ValueError(
-            f"`indptr` must not decrease, but document {row} runs from {indptr[row]} to "
+            f"`indptr` must not decrease, but {noun} {row} runs from {indptr[row]} to "
             f"{indptr[row + 1]}"
         )
     if indptr[-1] != len(indices):
@@ -66,7 +66,7 @@ def _check_csr(indptr: Vector, indices: Vector, data: Vector, documents: int, te
         place = int(((indices < 0) | (indices >= terms)).argmax())
         row = int(np.searchsorted(indptr, place, "right")) - 1
         raise ValueError(
-            f"`indices[{place}]`, of document {row}, is term {indices[place]}, which is out of "
+            f"`indices[{place}]`, of {noun} {row}, is term {indices[place]}, which is out of "
             f"range for {terms} terms"
         )
 
@@ -99,14 +99,23 @@ def _sorted_chunks(
         row = end
 
 
-def _lay_out_directory(counts: Vector, documents: int) -> tuple[Vector, Vector, int]:
-    """Each term's first entry and shift, and the number of entries."""
-    last = max(documents - 1, 0)
-    allowed = np.maximum(counts // _POSTINGS_PER_ENTRY, 1)
-    sizes = np.array([(last >> shift) + 1 for shift in _SHIFTS])
-    choice = np.searchsorted(-sizes, -allowed)
-    entries = sizes[choice]
-    return np.cumsum(entries) - entries, choice + _SHIFTS.start, int(entries.sum())
+def _lay_out(indices: Vector, documents: int, terms: int) -> tuple[Vector, Vector, int]:
+    """Each term's head and first posting, and the number of entries in the directory."""
+    heads = np.zeros(terms, np.int64)  # at first, the counts
+    for start in range(0, len(indices), _CHUNK):
+        np.add.at(heads, indices[start : start + _CHUNK].astype(np.intp), 1)
+    cursors = np.empty(terms, np.int32 if len(indices) <= MAX_EXTENT else np.int64)
+    sizes = np.array([(max(documents - 1, 0) >> shift) + 1 for shift in _SHIFTS])
+    postings = entries = 0
+    for start in range(0, terms, _CHUNK):
+        counts = heads[start : start + _CHUNK]
+        cursors[start : start + _CHUNK] = postings + np.cumsum(counts) - counts
+        postings += int(counts.sum())
+        choice = np.searchsorted(-sizes, -np.maximum(counts // _POSTINGS_PER_ENTRY, 1))
+        own = sizes[choice]
+        counts[:] = (entries + np.cumsum(own) - own) << SHIFT_BITS | (choice + _SHIFTS.start)
+        entries += int(own.sum())
+    return heads, cursors, entries
 
 
 def _close_gaps(words: Vector) -> Vector:
@@ -120,17 +129,15 @@ def _close_gaps(words: Vector) -> Vector:
     return words[:end]
 
 
-def invert(indptr: Vector, indices: Vector, data: Vector, documents: int, terms: int) -> Lists:
-    _check_csr(indptr, indices, data, documents, terms)
+def invert(
+    indptr: Vector, indices: Vector, data: Vector, documents: int, terms: int
+) -> InvertedLists:
+    check_csr(indptr, indices, data, documents, terms)
     indptr = indptr.astype(np.int64, copy=False)
-    counts = np.zeros(terms, np.int64)
-    for start in range(0, len(indices), _CHUNK):
-        np.add.at(counts, indices[start : start + _CHUNK].astype(np.intp), 1)
-    firsts, shifts, entries = _lay_out_directory(counts, documents)
+    heads, cursors, entries = _lay_out(indices, documents, terms)
 
     directory = np.zeros(entries + 1, np.int64)
     words = np.full(len(indices), _GAP, np.int64)
-    cursors = np.cumsum(counts) - counts
     for term, row, value in _sorted_chunks(indptr, indices, data):
         postings = np.empty(len(term), _POSTING)
         postings["document"], postings["value"] = row, value
@@ -139,8 +146,9 @@ def invert(indptr: Vector, indices: Vector, data: Vector, documents: int, terms:
         places = np.repeat(cursors[term[starts]] - starts, lengths) + np.arange(len(term))
         words[places] = postings.view(np.int64)
         cursors[term[starts]] += lengths
-        np.add.at(directory, firsts[term] + (row >> shifts[term]) + 1, 1)
+        head = heads[term]
+        np.add.at(directory, (head >> SHIFT_BITS) + (row >> (head & (2**SHIFT_BITS - 1))) + 1, 1)
     np.cumsum(directory, out=directory)
     if directory[-1] < len(words):  # repeated terms have left gaps
         words = _close_gaps(words)
-    return Lists(firsts << SHIFT_BITS | shifts, directory, words)
+    return InvertedLists._make((heads, directory, words, documents))

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import importlib
+import sys
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from raddle.host.frameworks import CuPy, Torch, find_framework
+from raddle.host.frameworks import CuPy, find_framework
 
 _CHUNK = 2**23  # elements in one transfer, so that a mapped file is never copied whole on the host
 
 
 def is_tensor(array: Any) -> bool:
-    return isinstance(find_framework(type(array)), Torch)
+    """torch.compile traces this."""
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(array, torch.Tensor)
 
 
 def to_host(array: Any) -> NDArray[Any]:

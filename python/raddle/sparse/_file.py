@@ -13,7 +13,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from raddle.host.cache import write_file
-from raddle.sparse._layout import MAX_EXTENT, Lists
+from raddle.ops._sparse_search import InvertedLists
+from raddle.sparse._building import MAX_EXTENT
 
 VERSION = 1
 _MAGIC = b"\x89RDS\r\n\x1a\n"  # as in PNG, a transfer as text changes it
@@ -24,6 +25,8 @@ _CHECKSUM = struct.Struct("<I")  # of the fields
 _HEADER_BYTES = _FIELDS.size + _CHECKSUM.size
 _ALIGNMENT = 64
 _WORD = np.dtype("<i8")
+# torch.compile takes no read-only array. No page is ever written, so none needs swap space.
+_PRIVATE = mmap.MAP_PRIVATE | getattr(mmap, "MAP_NORESERVE", 0x4000)
 
 
 def _padding(length: int) -> int:
@@ -35,9 +38,10 @@ def _checksum(parts: Iterable[bytes | memoryview]) -> int:
     return functools.reduce(lambda so_far, part: zlib.crc32(part, so_far), parts, 0)
 
 
-def write(path: str | os.PathLike[str], documents: int, lists: Lists) -> None:
-    body = [part for each in lists for part in (each.data, bytes(_padding(len(each))))]
-    fields = _FIELDS.pack(_MAGIC, VERSION, _checksum(body), documents, *map(len, lists))
+def write(path: str | os.PathLike[str], lists: InvertedLists) -> None:
+    vectors = lists.vectors
+    body = [part for each in vectors for part in (each.data, bytes(_padding(len(each))))]
+    fields = _FIELDS.pack(_MAGIC, VERSION, _checksum(body), lists.documents, *map(len, vectors))
     write_file(path, fields, _CHECKSUM.pack(zlib.crc32(fields)), *body, durable=True)
 
 
@@ -62,8 +66,8 @@ def _read_header(name: str, header: bytes) -> tuple[int, int, list[int]]:
     return checksum, documents, lengths
 
 
-def read(path: str | os.PathLike[str], verify: bool) -> tuple[int, Lists]:
-    """The documents, and read-only vectors that keep the file mapped."""
+def read(path: str | os.PathLike[str], verify: bool) -> InvertedLists:
+    """The vectors keep the file mapped. Writing to them would not change it."""
     name = os.fspath(path)
     with open(name, "rb") as file:
         checksum, documents, lengths = _read_header(name, file.read(_HEADER_BYTES))
@@ -76,8 +80,9 @@ def read(path: str | os.PathLike[str], verify: bool) -> tuple[int, Lists]:
             raise ValueError(
                 f"{name} is {problem}: it has {size} bytes, but should have {expected}"
             )
-        memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        memory = mmap.mmap(file.fileno(), 0, _PRIVATE)
     if verify and zlib.crc32(memoryview(memory)[_HEADER_BYTES:]) != checksum:
         raise ValueError(f"{name} is corrupt: its contents fail their checksum")
     places = zip(lengths, offsets, strict=True)
-    return documents, Lists(*(np.frombuffer(memory, _WORD, *place) for place in places))
+    vectors = [np.frombuffer(memory, _WORD, *place) for place in places]
+    return InvertedLists._make((*vectors, documents))
