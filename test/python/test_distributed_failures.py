@@ -1,6 +1,7 @@
 """Ranks that are given bad input, that disagree, and that die."""
 
 import contextlib
+import functools
 import os
 import re
 import signal
@@ -15,8 +16,10 @@ from sharding import Whole, arrays, on_ranks
 
 import raddle as rd
 from raddle.distributed import CacheShape, RankError, ShardedMoE
+from raddle.distributed._link import Link
 
-TIMEOUT = 3
+TIMEOUT = 2
+FLOAT8 = torch.float8_e4m3fn
 
 
 def small(rank, size):
@@ -36,6 +39,14 @@ def bad_configurations(rank, size):
         ({"layers": 0}, ValueError, "`layers` is 0, but must be positive"),
         ({"hidden": 64.0}, TypeError, "`hidden` is 64.0, but must be an integer"),
         ({"dtype": torch.int8}, TypeError, "`dtype` is torch.int8"),
+        ({"weight_dtype": torch.int8}, TypeError, "`weight_dtype` is torch.int8"),
+        ({"weight_dtype": FLOAT8}, ValueError, "only at multiples of 128"),
+        ({"bits": 4, "group_size": 256, "intermediate": 128 * size}, ValueError, "of 256"),
+        ({"bits": 4, "weight_dtype": FLOAT8}, TypeError, "`weight_dtype` is torch.float8"),
+        ({"bits": [2, 4]}, TypeError, "`bits` is [2, 4], but must be an integer"),
+        ({"bits": 9}, ValueError, "`bits` is 9"),
+        ({"exponent_bits": 2}, ValueError, "for experts that have `bits`"),
+        ({"bits": 3 + odd, "intermediate": 128 * size}, ValueError, "disagree about `bits`"),
         ({"layout": "dp"}, ValueError, "`layout` is 'dp'"),
         ({"cache": CacheShape(4, 4, 3, 8)}, ValueError, "a multiple or a divisor"),
         ({"cache": CacheShape(4, 0, 1, 8)}, ValueError, "`cache.page` is 0"),
@@ -58,6 +69,18 @@ def bad_configurations(rank, size):
         model.weights(-1)
     with refused("`w2` has shape (8, 32, 64), but needs (8, 64, 32)"):
         model.load(0, whole.w1[0], whole.w2[0].mT)
+    w1, w2 = whole.w1[0], whole.w2[0]
+    with refused("made without an fp8"):
+        model.scales(0)
+    with refused("`w1_scale` must be given if `weight_dtype` is fp8, and only", TypeError):
+        model.load(0, w1, w2, w1_scale=w1)
+    with refused("has bits=4, group_size=128, exponent_bits=0, but the model was made", TypeError):
+        model.load(0, *rd.ops.quantize_experts(w1, w2, bits=4))
+    with refused("`w1` has experts of several widths", TypeError):
+        model.load(0, *rd.ops.quantize_experts(w1[:2], w2[:2], bits=[2, 4]))
+    assert not model.weights(0)[0].any()
+    with refused("disagree about the model"):
+        (model, whole.build(cache=None))[odd].switch("tp")
 
 
 def bad_calls(rank, size):
@@ -139,6 +162,20 @@ def test_there_must_be_a_group():
         ShardedMoE(layers=1, experts=1, hidden=1, intermediate=1)
 
 
+class Stopwatch:
+    """Times each of a link's waits."""
+
+    def __init__(self, link):
+        self.longest, self._finish, link.finish = 0, link.finish, self
+
+    def __call__(self, started):
+        start = time.monotonic()
+        try:
+            self._finish(started)
+        finally:
+            self.longest = max(self.longest, time.monotonic() - start)
+
+
 # A switch of two layers: two agreements, eight arrays, and the agreement that ends it.
 BEFORE, MIDDLE, END = 0, 7, 10
 
@@ -146,45 +183,49 @@ BEFORE, MIDDLE, END = 0, 7, 10
 def with_a_death(rank, size, call, how, at):
     """Rank 1 is lost just before it starts its exchange number `at` of the call."""
     whole = small(rank, size)
-    tokens, post = whole.tokens(3), dist.batch_isend_irecv
-    posts = iter(range(at))
+    tokens, posts = whole.tokens(3), iter(range(at))
 
-    def post_or_die(messages):
+    def post_or_die(post, *arguments, **options):
         if next(posts, None) is None:
             os.kill(os.getpid(), how)
-        return post(messages)
+        return post(*arguments, **options)
 
     with rd.interpret():
-        model = whole.shard()
+        model, batch = whole.shard(), whole.own()
         requests = whole.write_cache(model)
-        views = arrays(model, whole.layers)
-        if call == "moe":
+        if call in ("back", "sum"):
+            requests, batch = model.switch("tp", *requests)[:2], range(size)
+        views, to = arrays(model, whole.layers), "ep" if model.layout == "tp" else "tp"
+        switches = call in ("switch", "back")
+        if not switches:
             model.moe(0, *tokens)
         model._link.timeout = TIMEOUT  # only now, so that a slow start does not count
         dist.barrier()
-        if rank == 1:
-            dist.batch_isend_irecv = post_or_die
-        start = time.monotonic()
+        for name in ("batch_isend_irecv", "all_reduce", "all_to_all_single") * (rank == 1):
+            setattr(dist, name, functools.partial(post_or_die, getattr(dist, name)))
+        waits, start = Stopwatch(model._link), time.monotonic()
         with refused("lost another rank", RankError):
-            model.moe(0, *tokens) if call == "moe" else model.switch("tp", *requests)
-        seconds = time.monotonic() - start
+            if switches:
+                model.switch(to, *requests)
+            else:
+                model.moe(0, *tokens, max_tokens=3 if call == "padded" else None)
+        assert waits.longest < TIMEOUT + 1.5 and time.monotonic() - start < TIMEOUT + 10
 
         for later in (
             lambda: model.moe(0, *tokens),
             lambda: model.moe(0, *tokens, max_tokens=3),
-            lambda: model.switch("tp", *requests),
+            lambda: model.switch(to, *requests),
         ):
             with pytest.raises(RankError):
                 later()
-        if call == "moe" or at == BEFORE:
+        if not switches or at == BEFORE:
             whole.assert_weights(model)
-            whole.assert_cache(model, requests[0], whole.own())
+            whole.assert_cache(model, requests[0], batch)
         else:
             for later in (lambda: model.layout, lambda: model.weights(0), lambda: model.cache(0)):
                 with refused("were lost in a switch", RankError):
                     later()
             assert all(torch.isnan(view).all() for view in views)
-    return seconds
 
 
 def death(size, call, how, at, slow=False):
@@ -199,6 +240,9 @@ def death(size, call, how, at, slow=False):
         death(2, "switch", signal.SIGKILL, MIDDLE),
         death(2, "switch", signal.SIGKILL, END),
         death(2, "moe", signal.SIGKILL, 2),
+        death(2, "back", signal.SIGKILL, 4),  # the head has replicas, so no page travels
+        death(2, "sum", signal.SIGSTOP, 1),
+        death(2, "padded", signal.SIGKILL, 1),
         death(4, "switch", signal.SIGKILL, MIDDLE),
         death(4, "switch", signal.SIGSTOP, MIDDLE),
         *(death(4, "switch", signal.SIGKILL, at, slow=True) for at in (BEFORE, 2, 5, 9, END)),
@@ -207,22 +251,45 @@ def death(size, call, how, at, slow=False):
     ],
 )
 def test_a_lost_rank_gives_the_others_an_error(size, call, how, at):
-    """The group's own time-out is minutes. The slack is for the work before the wait."""
-    assert max(run_ranks(size, with_a_death, call, how, at, lost=1)) < TIMEOUT + 10
+    """The group's time-out is minutes. "back" switches to "ep", and "sum" is `moe` under "tp"."""
+    run_ranks(size, with_a_death, call, how, at, lost=1)
 
 
-def interrupted(rank, size):
+def interrupted(rank, size, where):
+    """Rank 1 is interrupted, stays alive, and tries again."""
     whole = small(rank, size)
     model = whole.shard()
     requests, views = whole.write_cache(model), arrays(model, whole.layers)
-    kernel = mock.Mock(side_effect=[None] * 6 + [KeyboardInterrupt])  # four are the rehearsal
-    patched = mock.patch("raddle.distributed._slots.unpack_blocks", kernel)
-    with rd.interpret(), patched, pytest.raises(KeyboardInterrupt):
-        model.switch("tp", *requests)
-    with refused("were lost in a switch: KeyboardInterrupt", RankError):
-        model.moe(0, *whole.tokens(3))
-    assert all(torch.isnan(view).all() for view in views)
+    target, calls = {
+        "rehearsal": ("_slots.unpack_blocks", 0),
+        "between": ("_sharded.ShardedMoE._whole_or_lost", 0),
+        "move": ("_slots.unpack_blocks", 6),  # four are the rehearsal
+    }[where]
+    stop = mock.patch(f"raddle.distributed.{target}", side_effect=[None] * calls + [SystemExit])
+    model._link.timeout = TIMEOUT
+    with rd.interpret():
+        if rank == 1:
+            with stop, pytest.raises(SystemExit):
+                model.switch("tp", *requests)
+        with refused("SystemExit" if rank == 1 else "lost another rank", RankError):
+            model.switch("tp", *requests)
+    if where == "move" or (where, rank) == ("between", 0):
+        with refused("were lost in a switch", RankError):
+            model.moe(0, *whole.tokens(3))
+        assert all(torch.isnan(view).all() for view in views)
+    else:
+        whole.assert_weights(model)
+        whole.assert_cache(model, requests[0], whole.own())
 
 
-def test_a_rank_that_fails_in_a_switch_answers_no_more():
-    run_ranks(1, interrupted)
+@pytest.mark.parametrize("where", ["rehearsal", "between", "move"])
+def test_a_rank_that_is_interrupted_in_a_switch_talks_no_more(where):
+    run_ranks(2, interrupted, where)
+
+
+@pytest.mark.parametrize(("device", "waits"), [("cpu", 0), ("cuda", 2)])
+def test_a_gpus_stream_waits_for_the_receives_that_are_given_up(device, waits):
+    work = mock.Mock(**{"wait.side_effect": RuntimeError})
+    started = [work, work]
+    Link.abandon(mock.Mock(device=torch.device(device)), started)
+    assert started == [] and work.wait.call_args_list == [mock.call()] * waits

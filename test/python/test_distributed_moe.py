@@ -77,6 +77,82 @@ def test_awkward_batches(size):
     run_ranks(size, awkward_batches)
 
 
+def quantized(rank, size, options):
+    whole = Whole(rank, size, layers=2, experts=size, hidden=136, intermediate=128 * size)
+    model, tokens, layers = whole.build(**options), whole.tokens(size + 1), []
+    with rd.interpret():
+        for layer, matrices in enumerate(zip(whole.w1, whole.w2, strict=True)):
+            given = {}
+            for name, w in zip(("w1", "w2"), matrices, strict=True):
+                if "bits" in options:
+                    given[name] = rd.ops.quantize(w.mT, **options)
+                    w.copy_(given[name].dequantize().mT)
+                else:
+                    blocks = size, *(rd.cdiv(n, 128) for n in w.shape[1:])
+                    scale = 2.0 ** -torch.randint(4, 9, blocks, generator=whole.random)
+                    spread = scale.repeat_interleave(128, 1).repeat_interleave(128, 2)
+                    spread = spread[:, : w.shape[1], : w.shape[2]]
+                    given[name] = (w / spread).to(options["weight_dtype"])
+                    given[f"{name}_scale"] = scale
+                    w.copy_(given[name].float() * spread)
+            model.load(layer, **given)
+            layers.append(given)
+
+        def held(model):
+            if "bits" in options:
+                return [x for layer in (0, 1) for w in model.weights(layer) for x in w[:2]]
+            return [x for layer in (0, 1) for x in (*model.weights(layer), *model.scales(layer))]
+
+        # One process rounds the same numbers to fp8, so it is the plain implementation.
+        x, weights, ids = tokens
+        exact = whole.moe(1, *tokens, torch.float64)
+        plain = rd.ops.moe(x, weights=weights, ids=ids, **layers[1]).double().numpy()
+        before = [x.clone() for x in held(model)]
+        assert_within_tolerance(model.moe(1, *tokens).double().numpy(), exact, plain)
+        model.switch("tp")
+        assert_within_tolerance(model.moe(1, *tokens).double().numpy(), exact, plain)
+        direct = whole.build(**options, layout="tp")
+        for layer, given in enumerate(layers):
+            direct.load(layer, **given)
+        assert all(map(same_bits, held(model), held(direct)))
+        model.switch("ep")
+        assert all(map(same_bits, held(model), before))
+
+
+@on_ranks(2, slow=[4])
+@pytest.mark.parametrize(
+    "options",
+    [
+        pytest.param({"weight_dtype": torch.float8_e4m3fn}, id="fp8"),
+        pytest.param({"bits": 3, "group_size": 64}, id="int3"),
+        pytest.param(
+            {"bits": 4, "group_size": 128, "exponent_bits": 2}, id="e2m1", marks=pytest.mark.slow
+        ),
+    ],
+)
+def test_quantized_experts_switch(size, options):
+    run_ranks(size, quantized, options)
+
+
+def under_dynamo(rank, size):
+    whole = Whole(rank, size)
+    model, (x, *route) = whole.shard(), whole.tokens(3)
+
+    def step(x):
+        y = model.moe(0, x + 1, *route)
+        model.switch("tp" if model.layout == "ep" else "ep")
+        return y * 2
+
+    with rd.interpret():
+        expected = model.moe(0, x + 1, *route) * 2
+        assert same_bits(torch.compile(step, backend="eager")(x), expected)
+    assert model.layout == "tp"
+
+
+def test_torch_compile_breaks_its_graph_at_the_model():
+    run_ranks(2, under_dynamo)
+
+
 def in_a_subgroup(rank, size):
     group = torch.distributed.new_group([1, 2])
     whole = Whole(rank - 1, 2, dtype=torch.float16)

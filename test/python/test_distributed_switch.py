@@ -16,6 +16,7 @@ from sharding import Whole, addresses, arrays, on_ranks, same_bits
 
 import raddle as rd
 from raddle.distributed import CacheShape
+from raddle.distributed._owners import choose_owners
 
 
 def batch(size):
@@ -68,7 +69,7 @@ def every_shape(rank, size):
             # Again, into chosen pages, and back to other owners.
             into = torch.arange(5 * 13).reshape(5, 13)
             used = torch.arange(13) * cache.page < torch.tensor(whole.lengths)[:, None]
-            last = cache.of("tp", size)[0] - 1
+            last = cache.pages * min(cache.heads, size) - 1
             into[used] = last - torch.arange(used.sum())
             gathered = model.switch("tp", table, lengths, into=into)
             assert addresses(model, layers) == at_tp
@@ -105,6 +106,33 @@ def shared_prefixes(rank, size):
 @on_ranks(2, slow=[4])
 def test_shared_pages_stay_shared(size):
     run_ranks(size, shared_prefixes)
+
+
+def full_of_prefixes(rank, size):
+    model = Whole(rank, size, cache=CacheShape(5, 4, 2, 8)).shard()
+    with rd.interpret():
+        gathered = model.switch("tp", [[0, 1, 2, 3], [0, 1, 2, 4]], [16, 16])
+        assert model.switch("ep", *gathered[:2]).owners == [0, 0, 1, 1]
+
+
+def test_requests_that_fitted_by_sharing_fit_again():
+    run_ranks(2, full_of_prefixes)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_default_owners_fit_any_batch_that_came_from_the_ranks(seed):
+    random, ranks, room = np.random.default_rng(seed), 4, 12
+    names = random.permutation(ranks * room).reshape(ranks, room)
+    rows = [random.permutation(own)[: random.integers(room)] for own in names for _ in range(5)]
+    owners = choose_owners(np.concatenate(rows), np.array([*map(len, rows)]), ranks, room)
+    for rank in range(ranks):
+        assert len({page for b in np.flatnonzero(owners == rank) for page in rows[b]}) <= room
+    assert set(owners) <= set(range(ranks))
+
+
+def test_default_owners_keep_scattered_sharers_together_if_they_must():
+    rows = np.array([[0, 1, 2], [5, 6, 7], [5, 6, 8], [0, 1, 3], [0, 1, 4], [5, 6, 9]])
+    assert choose_owners(rows.ravel(), np.full(6, 3), 2, 5).tolist() == [0, 1, 1, 0, 0, 1]
 
 
 def bytes_on_sockets():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 
@@ -10,18 +11,20 @@ import raddle as rd
 from raddle.distributed._dispatch import combine_tokens, dispatch_tokens, place_tokens
 from raddle.distributed._link import Integers, Link
 
+Matrices = dict[str, Any]  # the arguments of `rd.ops.moe` that are weights and scales
+
 _VECTOR = 16  # bytes
 
 
 def tensor_parallel(
     link: Link,
     x: torch.Tensor,
-    matrices: Sequence[torch.Tensor],
+    matrices: Matrices,
     weights: torch.Tensor,
     ids: torch.Tensor,
     wait: bool,
 ) -> torch.Tensor:
-    total = rd.ops.moe(x, *matrices, weights, ids).float()
+    total = rd.ops.moe(x, weights=weights, ids=ids, **matrices).float()
     link.add_up(total, wait)
     return total.to(x.dtype)
 
@@ -55,18 +58,17 @@ class Dispatch:
         routes = rows.view(torch.int32)[..., self._routes_at // 4 :][..., : 2 * self._k]
         return rows.view(self._x.dtype)[..., : self._x.shape[1]], routes.unflatten(-1, (2, self._k))
 
-    def _answer(self, rows: torch.Tensor, matrices: Sequence[torch.Tensor]) -> torch.Tensor:
+    def _answer(self, rows: torch.Tensor, matrices: Matrices) -> torch.Tensor:
         tokens, routes = self._split(rows)
-        return rd.ops.moe(tokens, *matrices, routes[:, 1].view(torch.float32), routes[:, 0])
+        weights = routes[:, 1].view(torch.float32)
+        return rd.ops.moe(tokens, weights=weights, ids=routes[:, 0], **matrices)
 
     def _combine(self, answers: torch.Tensor) -> torch.Tensor:
         y = self._x.new_empty(self._x.shape)
         combine_tokens(answers, self._places, y)
         return y
 
-    def run_exact(
-        self, matrices: Sequence[torch.Tensor], counts: Sequence[Integers]
-    ) -> torch.Tensor:
+    def run_exact(self, matrices: Matrices, counts: Sequence[Integers]) -> torch.Tensor:
         """Sends only the rows in use. `counts` has those of every rank."""
         link = self._link
         out, back = counts[link.rank].tolist(), [int(each[link.rank]) for each in counts]
@@ -81,7 +83,7 @@ class Dispatch:
         )
         return self._combine(answers)
 
-    def run_padded(self, matrices: Sequence[torch.Tensor]) -> torch.Tensor:
+    def run_padded(self, matrices: Matrices) -> torch.Tensor:
         """Sends every row, so that the host needs no count. Spare rows choose no expert."""
         answered = self._answer(self._link.transpose(self._rows).flatten(0, 1), matrices)
         return self._combine(self._link.transpose(answered.unflatten(0, self._rows.shape[:2])))

@@ -8,10 +8,10 @@ import math
 import time
 import traceback
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -19,11 +19,15 @@ import torch.distributed as dist
 from numpy.typing import NDArray
 
 Integers = NDArray[np.int64]
+_Call = TypeVar("_Call")
 
 # Every agreement opens with a message of this size, so that ranks which are in different calls
 # still understand each other.
 _OPENING = 512
 _LENGTH = 8
+
+# Around a call that talks to other ranks. Dynamo cannot trace it, and would fail halfway.
+untraced: Callable[[_Call], _Call] = torch.compiler.disable
 
 
 class RankError(RuntimeError):
@@ -63,16 +67,22 @@ class Link:
             raise ValueError(f"`device` is {wanted}, but the group serves {' and '.join(kinds)}")
         self.device = torch.empty(0, device=wanted).device  # with its index
         self._failure: str | None = None
+        self._is_refused = False  # whether all ranks are leaving the present call together
 
     @contextlib.contextmanager
     def in_step(self) -> Iterator[None]:
-        """Around work that the other ranks count on. If it fails, messages no longer pair up."""
+        """Around work that the other ranks count on. If it fails, messages no longer pair up.
+
+        That holds for an interrupt too, and for anything but a refusal by `agree`.
+        """
         if self._failure:
             raise RankError(f"the group is out of use since an earlier failure: {self._failure}")
+        self._is_refused = False
         try:
             yield
         except BaseException as error:
-            self._failure = self._failure or f"{type(error).__name__}: {error}"
+            if not self._is_refused:
+                self._failure = self._failure or f"{type(error).__name__}: {error}"
             raise
 
     @contextlib.contextmanager
@@ -108,6 +118,14 @@ class Link:
                 # To PyTorch, 0 ms is no limit.
                 work.wait(timedelta(seconds=max(deadline - time.monotonic(), 0.002)))
 
+    def abandon(self, started: list[Any]) -> None:
+        """Sees to it that these receives write nothing after what this rank does next."""
+        # Gloo cancels a receive that is dropped. NCCL cannot, so the stream must wait for it.
+        for work in started if self.device.type != "cpu" else ():
+            with contextlib.suppress(RuntimeError):
+                work.wait()
+        started.clear()
+
     def exchange(self, sends: Sequence[torch.Tensor], receives: Sequence[torch.Tensor]) -> None:
         self.finish(self.start(sends, receives))
 
@@ -129,24 +147,24 @@ class Link:
     def agree(self, call: str) -> Iterator[Agreement]:
         """Around the checks of a call: either every rank gets past the block, or every rank raises.
 
-        A refusal leaves the ranks in step.
+        A refusal leaves the ranks in step. Each agreement of a call needs a name of its own.
         """
         agreement, refusal = Agreement(), None
-        try:
-            yield agreement
-        except Exception as error:
-            refusal = error
-        head = {
-            "same": {"the call": call, **{k: str(v) for k, v in agreement.same.items()}},
-            "refusal": refusal and f"{type(refusal).__name__}: {refusal}",
-        }
         with self.in_step():
+            try:
+                yield agreement
+            except Exception as error:
+                refusal = error
+            head = {
+                "same": {"the call": call, **{k: str(v) for k, v in agreement.same.items()}},
+                "refusal": refusal and f"{type(refusal).__name__}: {refusal}",
+            }
             answers = self._gather(json.dumps(head).encode() + b"\n" + agreement.mine.tobytes())
-        if refusal is not None:
-            raise refusal
-        parts = [answer.split(b"\n", 1) for answer in answers]
-        _compare(call, [json.loads(text) for text, _ in parts])
-        agreement.by_rank = [np.frombuffer(numbers, np.int64) for _, numbers in parts]
+            parts = [answer.split(b"\n", 1) for answer in answers]
+            if refusal := refusal or _find_discord(call, [json.loads(text) for text, _ in parts]):
+                self._is_refused = True
+                raise refusal
+            agreement.by_rank = [np.frombuffer(numbers, np.int64) for _, numbers in parts]
 
     def _gather(self, message: bytes) -> list[bytes]:
         message = len(message).to_bytes(_LENGTH, "little") + message
@@ -164,13 +182,15 @@ class Link:
         return [part.numpy().tobytes() for part in received.cpu().split(sizes)]
 
 
-def _compare(call: str, heads: Sequence[dict[str, Any]]) -> None:
+def _find_discord(call: str, heads: Sequence[dict[str, Any]]) -> ValueError | None:
     for rank, head in enumerate(heads):
         if head["refusal"]:
-            raise ValueError(f"`{call}` stops, because rank {rank} raised {head['refusal']}")
-    for name, first in heads[0]["same"].items():
+            return ValueError(f"`{call}` stops, because rank {rank} raised {head['refusal']}")
+    for name in dict.fromkeys(name for head in heads for name in head["same"]):
+        first = heads[0]["same"].get(name)
         for rank, head in enumerate(heads):
             if (value := head["same"].get(name)) != first:
-                raise ValueError(
+                return ValueError(
                     f"the ranks disagree about {name}: rank 0 has {first}, rank {rank} has {value}"
                 )
+    return None

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import heapq
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -11,6 +10,7 @@ import numpy as np
 import torch
 
 from raddle.distributed._link import Integers, Link, fingerprint
+from raddle.distributed._owners import choose_owners
 from raddle.distributed._slots import OTHER, Layout, Route, consecutive
 
 
@@ -24,13 +24,15 @@ class CacheShape:
     head_size: int
     dtype: torch.dtype | None = None  # by default that of the weights
 
-    def parts(self, ranks: int) -> int:
-        """How many different slices of the heads there are under "tp"."""
-        return min(self.heads, ranks)
 
-    def of(self, layout: Layout, ranks: int) -> tuple[int, ...]:
-        parts = self.parts(ranks) if layout == "tp" else 1
-        return self.pages * parts, self.page, self.heads // parts, self.head_size
+def count_parts(cache: CacheShape, ranks: int) -> int:
+    """How many different slices of the heads there are under "tp"."""
+    return min(cache.heads, ranks)
+
+
+def pool_shape(cache: CacheShape, layout: Layout, ranks: int) -> tuple[int, ...]:
+    parts = count_parts(cache, ranks) if layout == "tp" else 1
+    return cache.pages * parts, cache.page, cache.heads // parts, cache.head_size
 
 
 class Requests(NamedTuple):
@@ -75,16 +77,6 @@ def _pages_in_use(name: str, table: Integers, counts: Integers, limit: int) -> I
     return pages
 
 
-def _balance(counts: Integers, ranks: int) -> Integers:
-    """Gives each request, longest first, to the rank with the fewest pages and then requests."""
-    owners, loads = np.empty_like(counts), [(0, 0, rank) for rank in range(ranks)]
-    for request in np.argsort(-counts, kind="stable"):
-        pages, requests, rank = loads[0]
-        heapq.heapreplace(loads, (pages + int(counts[request]), requests + 1, rank))
-        owners[request] = rank
-    return owners
-
-
 class PagePlan:
     """Checks a rank's requests. `same` and `mine` go to the other ranks, and then comes `route`.
 
@@ -106,7 +98,7 @@ class PagePlan:
         if (self._lengths < 0).any():
             raise ValueError(f"`lengths` holds {self._lengths.min()}, but none may be negative")
         counts = self._count_pages(self._lengths)
-        limit = shape.of(OTHER[to], link.size)[0]
+        limit = pool_shape(shape, OTHER[to], link.size)[0]
         self._pages = _pages_in_use(
             "page_table", as_integers("page_table", table, 2), counts, limit
         )
@@ -120,7 +112,9 @@ class PagePlan:
             self.mine = np.concatenate([[len(counts)], self._lengths, positions])
             self.same["`into`"] = None if self._into is None else fingerprint(self._into)
         else:
-            self._owners = _balance(counts, link.size) if owners is None else self._check(owners)
+            if owners is None:
+                owners = choose_owners(self._pages, counts, link.size, shape.pages)
+            self._owners = self._check(owners)
             self.same["the number of requests"] = len(counts)
             self.same["`lengths`"] = fingerprint(self._lengths)
             self.same["`page_table`"] = fingerprint(self._pages)
@@ -143,7 +137,7 @@ class PagePlan:
 
     def _gather(self, by_rank: Sequence[Integers]) -> tuple[Route, Requests]:
         """Every rank gets its heads of all requests. Replicas get the same packed bytes."""
-        ranks, parts = self._link.size, self._shape.parts(self._link.size)
+        ranks, parts = self._link.size, count_parts(self._shape, self._link.size)
         lengths = [told[1 : 1 + told[0]] for told in by_rank]
         positions = [told[1 + told[0] :] for told in by_rank]
         receives = consecutive([int(each.max(initial=-1)) + 1 for each in positions])
@@ -157,7 +151,7 @@ class PagePlan:
     def _scatter(self) -> tuple[Route, Requests]:
         """An owner gets each slice from one replica: itself where it is one, and evenly."""
         me, ranks = self._link.rank, self._link.size
-        replicas = ranks // self._shape.parts(ranks)
+        replicas = ranks // count_parts(self._shape, ranks)
         page_owners = np.repeat(self._owners, self._count_pages(self._lengths))
         partners = np.arange(ranks) % replicas == me % replicas
         items = [np.unique(self._pages[(page_owners == r) & partners[r]]) for r in range(ranks)]
@@ -171,11 +165,13 @@ class PagePlan:
         self, arrivals: Integers, lengths: Integers, owners: Integers
     ) -> tuple[torch.Tensor, Requests]:
         """`arrivals` has, for each page of each request, its position on the wire."""
-        counts, limit = self._count_pages(lengths), self._shape.of(self._to, self._link.size)[0]
+        counts = self._count_pages(lengths)
+        limit = pool_shape(self._shape, self._to, self._link.size)[0]
         if (needed := arrivals.max(initial=-1) + 1) > limit:
+            remedy = "keep fewer requests" + ", or pass other `owners`" * (self._to == "ep")
             raise ValueError(
                 f'the requests of rank {self._link.rank} need {needed} pages under "{self._to}", '
-                f"but its cache has {limit}"
+                f"but its cache has {limit}; {remedy}"
             )
         into = self._into
         if into is None:

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 import raddle as rd
-from raddle.distributed._link import Link, fingerprint
+from raddle.distributed._link import Link, fingerprint, untraced
 from raddle.sparse._devices import to_host
 from raddle.sparse._queries import as_arrays
 
@@ -45,6 +45,7 @@ def _merge(scores: Any, ids: Any, k: int) -> tuple[Any, Any]:
     return scores.gather(1, order), ids.gather(1, order)
 
 
+@untraced
 def _search_shards(
     call: str, search: _LocalSearch, device: Any, group: Any, timeout: float
 ) -> tuple[Any, Any]:

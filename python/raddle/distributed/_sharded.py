@@ -3,58 +3,31 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import operator
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import torch
 import torch.distributed as dist
 
+from raddle.distributed._checks import check_cache, check_count, check_layout, check_tokens
+from raddle.distributed._experts import Experts, ExpertShape, Packing
 from raddle.distributed._layer import Dispatch, tensor_parallel
-from raddle.distributed._link import Agreement, Link, RankError, fingerprint
-from raddle.distributed._pages import CacheShape, PagePlan, Requests, as_integers
-from raddle.distributed._slots import OTHER, Layout, Route, Slots, move, rehearse
+from raddle.distributed._link import Link, RankError, fingerprint, untraced
+from raddle.distributed._pages import (
+    CacheShape,
+    PagePlan,
+    Requests,
+    as_integers,
+    count_parts,
+    pool_shape,
+)
+from raddle.distributed._slots import OTHER, Layout, Slots, move, rehearse
 
-_WEIGHT_TYPES = (torch.float16, torch.bfloat16, torch.float32)
-
-
-def _check_count(name: str, value: Any, ranks: int = 1) -> int:
-    try:
-        count = operator.index(value)
-    except TypeError:
-        raise TypeError(f"`{name}` is {value!r}, but must be an integer") from None
-    if count <= 0:
-        raise ValueError(f"`{name}` is {count}, but must be positive")
-    if count % ranks:
-        raise ValueError(f"`{name}` is {count}, which {ranks} ranks cannot share evenly")
-    return count
-
-
-def _check_layout(layout: Layout) -> None:
-    if layout not in OTHER:
-        raise ValueError(f'`layout` is {layout!r}, but must be "ep" or "tp"')
-
-
-def _check_tensor(name: str, tensor: Any, *dtypes: torch.dtype) -> None:
-    if not isinstance(tensor, torch.Tensor):
-        raise TypeError(f"`{name}` is a {type(tensor).__name__}, but must be a tensor")
-    if tensor.dtype not in dtypes:
-        raise TypeError(f"`{name}` is {tensor.dtype}, but must be {' or '.join(map(str, dtypes))}")
-
-
-def _check_cache(cache: CacheShape, ranks: int) -> None:
-    if not isinstance(cache, CacheShape):
-        raise TypeError(f"`cache` is a {type(cache).__name__}, but must be a CacheShape")
-    for name in ("pages", "page", "heads", "head_size"):
-        _check_count(f"cache.{name}", getattr(cache, name))
-    if cache.heads % ranks and ranks % cache.heads:
-        raise ValueError(
-            f"`cache.heads` is {cache.heads}, but must be a multiple or a divisor of the "
-            f"{ranks} ranks"
-        )
-    if not isinstance(cache.dtype, torch.dtype | None):
-        raise TypeError(f"`cache.dtype` is {cache.dtype!r}, but must be one of PyTorch's types")
+_serial_numbers = itertools.count()
 
 
 class ShardedMoE:
@@ -63,6 +36,9 @@ class ShardedMoE:
     Under the layout "ep" a rank holds some of the experts, and all heads of its own requests. Under
     "tp" it holds a slice of every expert, and some heads of every request. All ranks construct it,
     and call `moe` and `switch`, together. A rank waits `timeout` seconds for another.
+
+    The experts have the type `dtype` of the tokens, or an fp8 `weight_dtype` with a scale for each
+    block, or are quantized to `bits` as by `rd.ops.quantize_experts`.
     """
 
     def __init__(
@@ -73,6 +49,10 @@ class ShardedMoE:
         hidden: int,
         intermediate: int,
         dtype: torch.dtype = torch.bfloat16,
+        weight_dtype: torch.dtype | None = None,
+        bits: int | None = None,
+        group_size: int = 128,
+        exponent_bits: int = 0,
         cache: CacheShape | None = None,
         layout: Layout = "ep",
         group: dist.ProcessGroup | None = None,
@@ -83,60 +63,39 @@ class ShardedMoE:
         self._layout, self._dtype = layout, dtype
         self._torn: str | None = None
         ranks = self._link.size
+        packing = None if bits is None else Packing(bits, group_size, exponent_bits)
         with self._link.agree("ShardedMoE") as agreement:
-            self._layers = _check_count("layers", layers)
-            self._experts = _check_count("experts", experts, ranks)
-            self._hidden = _check_count("hidden", hidden)
-            self._intermediate = _check_count("intermediate", intermediate, ranks)
-            _check_layout(layout)
-            if dtype not in _WEIGHT_TYPES:
-                kinds = " or ".join(map(str, _WEIGHT_TYPES))
-                raise TypeError(f"`dtype` is {dtype!r}, but must be {kinds}")
+            self._layers = check_count("layers", layers)
+            if exponent_bits and not packing:
+                raise ValueError("`exponent_bits` is for experts that have `bits`")
+            sizes = experts, hidden, intermediate
+            shape = ExpertShape(ranks, sizes, dtype, weight_dtype, packing)
+            self._hidden, self._share = shape.hidden, experts // ranks
+            check_layout(layout)
             if cache is not None:
-                _check_cache(cache, ranks)
+                check_cache(cache, ranks)
                 cache = replace(cache, dtype=cache.dtype or dtype)
             self._cache = cache
             agreement.same = {
                 "`layers`": layers, "`experts`": experts, "`hidden`": hidden,
-                "`intermediate`": intermediate, "`dtype`": dtype, "`cache`": cache,
+                "`intermediate`": intermediate, "`dtype`": dtype,
+                "`weight_dtype`": weight_dtype or dtype, "`bits`": packing, "`cache`": cache,
                 "`layout`": layout,
             }  # fmt: skip
-        with self._link.agree("ShardedMoE"):  # so that all hear of a rank that is out of memory
-            self._weights = self._allocate_weights()
+            agreement.mine = np.array([next(_serial_numbers)], np.int64)
+        # Several models may share a group.
+        self._identity = {"the model": f"number {agreement.by_rank[0][0]}"}
+        with self._link.agree("the allocation of ShardedMoE"):  # a rank may be out of memory
+            self._experts = Experts(shape, self._layers, self._link)
             self._pools = [] if cache is None else [self._allocate_pool(cache) for _ in "kv"]
 
-    def _allocate_weights(self) -> dict[Slots, Route]:
-        ranks, h, i = self._link.size, self._hidden, self._intermediate
-        mine, everyone = self._experts // ranks, self._experts
-        place = self._dtype, self._link.device
-        # The gate and the up matrix are items of their own, so that each is sliced.
-        w1 = Slots(
-            self._layers,
-            {"ep": (mine, 2 * i, h), "tp": (everyone, 2 * i // ranks, h)},
-            {
-                "ep": lambda w: w.view(2 * mine, ranks, i // ranks, -1),
-                "tp": lambda w: w.view(ranks, 2 * mine, i // ranks, -1).transpose(0, 1),
-            },
-            *place,
-        )
-        w2 = Slots(
-            self._layers,
-            {"ep": (mine, h, i), "tp": (everyone, h, i // ranks)},
-            {
-                "ep": lambda w: w.view(mine, h, ranks, -1).transpose(1, 2),
-                "tp": lambda w: w.view(ranks, mine, h, -1).transpose(0, 1),
-            },
-            *place,
-        )
-        return {w1: Route.even(2 * mine, ranks), w2: Route.even(mine, ranks)}
-
     def _allocate_pool(self, cache: CacheShape) -> Slots:
-        ranks = self._link.size
+        ranks, parts = self._link.size, count_parts(cache, self._link.size)
         return Slots(
             self._layers,
-            {layout: cache.of(layout, ranks) for layout in OTHER},
+            {layout: pool_shape(cache, layout, ranks) for layout in OTHER},
             {
-                "ep": lambda x: x.view(*x.shape[:2], cache.parts(ranks), -1).transpose(1, 2),
+                "ep": lambda x: x.view(*x.shape[:2], parts, -1).transpose(1, 2),
                 "tp": lambda x: x.flatten(2)[:, None],
             },
             cache.dtype,
@@ -149,10 +108,17 @@ class ShardedMoE:
             raise RankError(f"the weights and the cache were lost in a switch: {self._torn}")
         return self._layout
 
-    def weights(self, layer: int) -> tuple[torch.Tensor, torch.Tensor]:
-        """This rank's `w1` and `w2`. A layout's addresses never change."""
-        w1, w2 = (slots.array(self.layout, self._check_layer(layer)) for slots in self._weights)
-        return w1, w2
+    def weights(self, layer: int) -> tuple[Any, Any]:
+        """This rank's `w1` and `w2`, as tensors or `QuantizedWeights`, at fixed addresses."""
+        own = self._arguments(layer)
+        return own["w1"], own["w2"]
+
+    def scales(self, layer: int) -> tuple[torch.Tensor, torch.Tensor]:
+        """Likewise `w1_scale` and `w2_scale`, of fp8 experts."""
+        own = self._arguments(layer)
+        if "w1_scale" not in own:
+            raise ValueError("this model was made without an fp8 `weight_dtype`")
+        return own["w1_scale"], own["w2_scale"]
 
     def cache(self, layer: int) -> tuple[torch.Tensor, torch.Tensor]:
         """This rank's keys and values, `[pages, page, heads, head_size]`, at fixed addresses."""
@@ -161,18 +127,20 @@ class ShardedMoE:
         k, v = (slots.array(self.layout, self._check_layer(layer)) for slots in self._pools)
         return k, v
 
-    def load(self, layer: int, w1: torch.Tensor, w2: torch.Tensor) -> None:
-        """Copies this rank's share of a whole layer, `w1[E, 2I, H]` and `w2[E, H, I]`."""
-        e, h, i, rank = self._experts, self._hidden, self._intermediate, self._link.rank
-        for name, tensor, shape in (("w1", w1, (e, 2 * i, h)), ("w2", w2, (e, h, i))):
-            _check_tensor(name, tensor, *_WEIGHT_TYPES, torch.float64)
-            if tensor.shape != shape:
-                raise ValueError(f"`{name}` has shape {tuple(tensor.shape)}, but needs {shape}")
-        own1, own2 = self.weights(layer)
-        axis = 0 if self.layout == "ep" else 2
-        for own, whole in ((own1.unflatten(1, (2, -1)), w1.unflatten(1, (2, -1))), (own2, w2)):
-            own.copy_(whole.detach().chunk(self._link.size, axis)[rank])
+    def load(
+        self,
+        layer: int,
+        w1: Any,
+        w2: Any,
+        *,
+        w1_scale: torch.Tensor | None = None,
+        w2_scale: torch.Tensor | None = None,
+    ) -> None:
+        """Copies this rank's share of a whole layer, which is given as to `rd.ops.moe`."""
+        given = {"w1": w1, "w2": w2, "w1_scale": w1_scale, "w2_scale": w2_scale}
+        self._experts.load(self.layout, self._check_layer(layer), given)
 
+    @untraced
     def moe(
         self,
         layer: int,
@@ -187,27 +155,38 @@ class ShardedMoE:
         `max_tokens` is a bound on `len(x)`, and a promise that all ranks make the same call. The
         ranks then compare nothing and the host never waits, as a CUDA graph requires.
         """
-        link, layout, checked = self._link, self.layout, max_tokens is None
-        with self._agree("moe", checked) as agreement:
-            matrices = self.weights(layer)
-            self._check_tokens(x, weights, ids, max_tokens)
-            agreement.same = {"`layer`": layer, "the experts for each token": ids.shape[1]}
-            if layout == "ep":
-                room = len(x) if max_tokens is None else max_tokens
-                dispatch = Dispatch(link, x, weights, ids, len(matrices[0]), room)
-                if checked:
-                    agreement.mine = dispatch.counts.cpu().numpy()
-            elif checked:
-                agreement.same['the tokens, which are the whole batch under "tp"'] = (
-                    f"{len(x)} with `ids` of {fingerprint(as_integers('ids', ids, 2))}"
-                )
-        with link.in_step():
-            if layout == "tp":
-                return tensor_parallel(link, x, matrices, weights, ids, wait=checked)
-            if checked:
-                return dispatch.run_exact(matrices, agreement.by_rank)
-            return dispatch.run_padded(matrices)
+        link, layout = self._link, self.layout
 
+        def prepare() -> tuple[dict[str, Any], Dispatch | None]:
+            matrices = self._arguments(layer)
+            check_tokens(x, weights, ids, max_tokens, self._hidden, self._dtype, link.device)
+            if layout == "tp":
+                return matrices, None
+            return matrices, Dispatch(link, x, weights, ids, self._share, max_tokens or len(x))
+
+        if max_tokens is not None:
+            matrices, dispatch = prepare()
+            with link.in_step():
+                if dispatch:
+                    return dispatch.run_padded(matrices)
+                return tensor_parallel(link, x, matrices, weights, ids, wait=False)
+
+        with link.in_step():
+            with link.agree("moe") as agreement:
+                matrices, dispatch = prepare()
+                same = {"`layer`": layer, "the experts for each token": ids.shape[1]}
+                agreement.same = self._identity | same
+                if dispatch:
+                    agreement.mine = dispatch.counts.cpu().numpy()
+                else:
+                    agreement.same['the tokens, which are the whole batch under "tp"'] = (
+                        f"{len(x)} with `ids` of {fingerprint(as_integers('ids', ids, 2))}"
+                    )
+            if dispatch:
+                return dispatch.run_exact(matrices, agreement.by_rank)
+            return tensor_parallel(link, x, matrices, weights, ids, wait=True)
+
+    @untraced
     def switch(
         self,
         layout: Layout,
@@ -221,29 +200,32 @@ class ShardedMoE:
 
         The requests are the rank's own under "ep", and the whole batch under "tp", in the order of
         the ranks. `owners` names each one's rank for a switch to "ep"; by default they are balanced
-        by pages. `into` is the page table to fill; by default the first pages are.
+        so that they fit. `into` is the page table to fill; by default the first pages are.
 
         A refusal moves nothing, and is raised on all ranks. A failure after that loses the model.
         """
         link, present, requests = self._link, self.layout, None
-        with link.agree("switch") as first:
-            _check_layout(layout)
-            if layout == present:
-                raise ValueError(f'the layout is "{layout}" already')
-            plan = self._plan_pages(layout, page_table, lengths, owners, into)
-            if plan is not None:
-                first.same, first.mine = plan.same, plan.mine
-        with link.agree("switch"):
-            routes = dict(self._weights)
-            if plan is not None:
-                route, requests = plan.route(first.by_rank)
-                routes.update(dict.fromkeys(self._pools, route))
-            rehearse(routes, layout, self._layers)
-        with self._whole_or_lost(), link.in_step():
-            move(link, routes, layout, self._layers)
-            with link.agree("the end of a switch"):
-                pass
-            self._layout = layout
+        with link.in_step():
+            with link.agree("switch") as first:
+                check_layout(layout)
+                if layout == present:
+                    raise ValueError(f'the layout is "{layout}" already')
+                plan = self._plan_pages(layout, page_table, lengths, owners, into)
+                first.same |= self._identity
+                if plan is not None:
+                    first.same |= plan.same
+                    first.mine = plan.mine
+            with link.agree("the rehearsal of a switch"):
+                routes = dict(self._experts.routes)
+                if plan is not None:
+                    route, requests = plan.route(first.by_rank)
+                    routes.update(dict.fromkeys(self._pools, route))
+                rehearse(routes, layout, self._layers)
+            with self._whole_or_lost():
+                move(link, routes, layout, self._layers)
+                with link.agree("the end of a switch"):
+                    pass
+                self._layout = layout
         return requests
 
     def _plan_pages(
@@ -270,36 +252,15 @@ class ShardedMoE:
             # Views and CUDA graphs from before do not ask this object. A device that is itself
             # lost cannot be written, and answers nothing.
             with contextlib.suppress(RuntimeError):
-                for slots in (*self._weights, *self._pools):
+                for slots in (*self._experts.routes, *self._pools):
                     slots.poison()
             raise
         self._torn = None
 
-    def _agree(self, call: str, really: bool) -> contextlib.AbstractContextManager[Agreement]:
-        return self._link.agree(call) if really else contextlib.nullcontext(Agreement())
+    def _arguments(self, layer: int) -> dict[str, Any]:
+        return self._experts.arguments(self.layout, self._check_layer(layer))
 
     def _check_layer(self, layer: int) -> int:
         if not 0 <= operator.index(layer) < self._layers:
             raise IndexError(f"`layer` is {layer}, but there are {self._layers} layers")
         return layer
-
-    def _check_tokens(
-        self, x: torch.Tensor, weights: torch.Tensor, ids: torch.Tensor, max_tokens: int | None
-    ) -> None:
-        _check_tensor("x", x, self._dtype)
-        _check_tensor("weights", weights, *_WEIGHT_TYPES)
-        _check_tensor("ids", ids, torch.int32, torch.int64)
-        if x.ndim != 2 or x.shape[1] != self._hidden:
-            raise ValueError(f"`x` has shape {tuple(x.shape)}, but needs (tokens, {self._hidden})")
-        if ids.ndim != 2 or len(ids) != len(x) or not ids.shape[1] or weights.shape != ids.shape:
-            raise ValueError(
-                f"`weights` and `ids` have shapes {tuple(weights.shape)} and {tuple(ids.shape)}, "
-                f"but both need ({len(x)}, k) with k > 0"
-            )
-        for name, tensor in (("x", x), ("weights", weights), ("ids", ids)):
-            if tensor.device != self._link.device:
-                raise ValueError(f"`{name}` is on {tensor.device}, not on {self._link.device}")
-            if tensor.requires_grad and torch.is_grad_enabled():
-                raise ValueError(f"`{name}` requires a gradient; call this under torch.no_grad()")
-        if max_tokens is not None and len(x) > _check_count("max_tokens", max_tokens):
-            raise ValueError(f"`x` has {len(x)} tokens, but `max_tokens` is {max_tokens}")

@@ -98,7 +98,7 @@ class Slots:
             unpack_blocks(wire, blocks, route.pairs, choose_tile(*blocks.shape[2:]))
 
     def poison(self) -> None:
-        """Makes every float NaN."""
+        """Makes every float NaN, and sets all bits of an integer."""
         self._memory.fill_(0x80 if str(self._dtype).endswith("fnuz") else 0xFF)
 
 
@@ -135,4 +135,4 @@ def move(link: Link, routes: Mapping[Slots, Route], to: Layout, layers: int) -> 
     finally:
         # A traceback would keep these receives alive, and they would go on writing.
         for _, started in travelling.values():
-            started.clear()
+            link.abandon(started)

@@ -7,9 +7,13 @@ from collections.abc import Sequence
 from typing import Any
 
 import raddle as rd
+from raddle.dtypes import ALL
 
 FLOATS = (rd.float16, rd.bfloat16, rd.float32)
+FLOAT8 = tuple(dtype for dtype in ALL if dtype.is_float8)
 INTEGERS = (rd.int32, rd.int64, rd.int16, rd.int8, rd.uint8, rd.uint16, rd.uint32)
+# The side of a block of fp8 numbers that shares a scale.
+SCALE_BLOCK = 128
 
 
 def check_dtype(name: str, array: Any, allowed: Sequence[rd.DType]) -> None:

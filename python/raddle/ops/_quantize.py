@@ -161,7 +161,7 @@ def _round_to_float(x: Any, format: WeightFormat) -> Any:
 
 
 @rd.kernel
-def pack_blocks(w: rd.Array, scales: rd.Array, codes: rd.Array, FORMAT: rd.Const) -> None:
+def pack_weights(w: rd.Array, scales: rd.Array, codes: rd.Array, FORMAT: rd.Const) -> None:
     shape, extents = (BLOCK, _COLUMNS), (*w.shape[:-1], codes.shape[-1])
     for *batch, k, n in rd.grid(extents, step=(*[1] * (w.ndim - 2), *shape)):
         scale, *offset = load_scales(scales[*batch], FORMAT, (k, n), shape)
@@ -176,7 +176,7 @@ def pack_blocks(w: rd.Array, scales: rd.Array, codes: rd.Array, FORMAT: rd.Const
 
 
 @rd.kernel
-def unpack_blocks(codes: rd.Array, scales: rd.Array, w: rd.Array, FORMAT: rd.Const) -> None:
+def unpack_weights(codes: rd.Array, scales: rd.Array, w: rd.Array, FORMAT: rd.Const) -> None:
     shape = (BLOCK, _COLUMNS)
     for *batch, k, n in rd.grid(w.shape, step=(*[1] * (w.ndim - 2), *shape)):
         tile = load_weights(codes[*batch], scales[*batch], FORMAT, (k, n), shape)
@@ -205,7 +205,7 @@ def quantize(
     shapes = _packed_shapes(w.shape, format)
     codes, scales = rd.empty(shapes[0], rd.int32, like=w), rd.empty(shapes[1], dtype, like=w)
     measure_groups(w, scales, format)
-    pack_blocks(w, scales, codes, format)
+    pack_weights(w, scales, codes, format)
     return QuantizedWeights(codes, scales, w.shape[-2], w.shape[-1], *format)
 
 
@@ -214,5 +214,5 @@ def dequantize(qw: QuantizedWeights) -> rd.Array:
     """The array `[..., K, N]` that `qw` stands for."""
     format = check_weights("qw", qw)
     w: rd.Array = rd.empty(qw.shape, qw.dtype, like=qw.codes)
-    unpack_blocks(qw.codes, qw.scales, w, format)
+    unpack_weights(qw.codes, qw.scales, w, format)
     return w
