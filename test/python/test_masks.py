@@ -25,6 +25,11 @@ def chained(xp, s, i, j, p, q, shift):
     return xp.where((j <= i * 5) | (j == q), s, 2)
 
 
+def divided(xp, s, i, j, p, q, shift):
+    reach = min(max(p, 0), 999)
+    return xp.where((j <= (i + reach) // 3 + 64) & (j // 8 >= (i + 5) // 16 - 2), s, 0)
+
+
 @rd.kernel
 def masked(a: rd.Array, b: rd.Array, o: rd.Array, d: rd.Array, p: int, q: int, MASK: rd.Const):
     rows, columns = a.shape[0], b.shape[0]
@@ -52,9 +57,9 @@ OFFSETS += [(64, -63), (-(2**31), 5), (-(2**63), 3), (200, 400)]
     ("mask", "p", "q"),
     [
         pytest.param(
-            mask, p, q, marks=() if i < 3 and mask in (narrow, chained) else pytest.mark.slow
+            mask, p, q, marks=() if i < 3 and mask not in (negated, scaled) else pytest.mark.slow
         )
-        for mask in (negated, narrow, scaled, chained)
+        for mask in (negated, narrow, scaled, chained, divided)
         for i, (p, q) in enumerate(OFFSETS)
     ],
 )

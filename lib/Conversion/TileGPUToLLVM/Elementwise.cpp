@@ -128,6 +128,10 @@ static Results lowerWidening(arith::ExtFOp op, Operands<arith::ExtFOp> in, Emitt
         elements, e.getF16Type(),
         [&](Value low, Value high) { return e.vendor.widenPair(e, e.toVector({low, high}), from); },
         e);
+  } else if (getFloat8Family(from) != Float8::FNUZ) {
+    elements = convertPairs(
+        elements, e.getF16Type(),
+        [&](Value low, Value high) { return widenFloat8Pair(e, low, high, from); }, e);
   } else {
     for (Value &element : elements)
       element = widenFloat8(e, element, from);

@@ -64,10 +64,21 @@ Value raddle::widenFloat8(Emitter &e, Value bits, Type element) {
                  .select(e(e.bitcast(subnormal, e.getI32Type())),
                          size * (1 << format.shift) + format.getRebias());
 
-  int64_t beyond = format.largest.bitcastToAPInt().getSExtValue() + 1;
-  Int isFinite = format.hasNegativeZero ? size.below(beyond) : code.equals(kSign) ^ e.getTrue();
-  Int special = e.i32(kNaN);
-  if (APFloat::semanticsHasInf(format.semantics))
-    special = size.equals(beyond).select(e.i32(kInfinity), special);
-  return e.bitcast(isFinite.select(wide, special) | (code & kSign) * (1 << 24), e.getF32Type());
+  return e.bitcast(code.equals(kSign).select(e.i32(kNaN), wide) | (code & kSign) * (1 << 24),
+                   e.getF32Type());
+}
+
+Value raddle::widenFloat8Pair(Emitter &e, Value low, Value high, Type element) {
+  constexpr int64_t kBothHalves = 0x10001;
+  auto pair = VectorType::get(2, e.getF16Type());
+  Value zero = e.getZero(e.getI8Type());
+  Int bits = e(e.bitcast(e.toVector({zero, low, zero, high}), e.getI32Type()));
+  if (isa<Float8E5M2Type>(element))
+    return e.bitcast(bits, pair);
+  // In an f16's fields, subnormals included, the value is 256 times too small. Only a NaN carries
+  // into the exponent's first bit.
+  Int size = (bits >> 1) & 0x3f80 * kBothHalves;
+  Int nan = (size + 0x80 * kBothHalves) & 0x4000 * kBothHalves;
+  Value small = e.bitcast(size | nan | (bits & static_cast<int32_t>(0x8000 * kBothHalves)), pair);
+  return arith::MulFOp::create(e, small, e.bitcast(e.i32(0x5c00 * kBothHalves), pair));
 }

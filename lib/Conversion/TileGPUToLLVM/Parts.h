@@ -20,7 +20,10 @@ void addWarpDotLowerings(Lowerings &lowerings);
 
 /// Between f32 and the bits of a float of 8 bits for which the chip has no instruction.
 mlir::Value narrowToFloat8(Emitter &e, mlir::Value x, mlir::Type element);
+/// Only for the FNUZ family.
 mlir::Value widenFloat8(Emitter &e, mlir::Value bits, mlir::Type element);
+/// Two floats of the OCP family as a vector of f16, in a third of the instructions.
+mlir::Value widenFloat8Pair(Emitter &e, mlir::Value low, mlir::Value high, mlir::Type element);
 
 /// The addresses of one thread in a shared tile, as few registers and many constants.
 class SharedAddresses {

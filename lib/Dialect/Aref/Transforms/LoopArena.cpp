@@ -23,8 +23,10 @@ static bool endsBefore(Operation *fill, Operation *later) {
 }
 
 bool LoopModel::runsAhead(Operation *fill) const {
-  if (endsTransit(fill))
-    return stagesTransits && free.contains(fill->getOperand(0).getDefiningOp());
+  if (endsTransit(fill)) {
+    Operation *source = fill->getOperand(0).getDefiningOp();
+    return isTransit(source) ? stagesTransits && free.contains(source) : runsAhead(source);
+  }
   return isa<FetchOp>(fill) && free.contains(fill);
 }
 

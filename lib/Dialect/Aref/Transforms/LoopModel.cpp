@@ -299,7 +299,7 @@ void LoopModel::addValues() {
         value.registers = countRegisters(result.getType());
         if (auto tile = dyn_cast<SharedType>(result.getType()))
           value.bytes = getSlotBytes(tile) + 2 * target.barrierBytes;
-        if (runsAhead(op) && !isGridLoop(loop))
+        if (value.bytes && runsAhead(op) && !isGridLoop(loop))
           value.depth = getMapping(op).getStages();
         // With one role, the rings that hold a tile only briefly share their memory.
         if (value.bytes && !target.hasRoles() && !runsAhead(op))

@@ -43,7 +43,10 @@ bool aref::isTransit(Operation *op) {
 }
 
 bool aref::endsTransit(Operation *op) {
-  return isa<tilegpu::StageOp>(op) && isTransit(op->getOperand(0).getDefiningOp());
+  if (!isa_and_present<tilegpu::StageOp, arith::ExtFOp, arith::ExtSIOp, arith::ExtUIOp>(op))
+    return false;
+  Operation *source = op->getOperand(0).getDefiningOp();
+  return isTransit(source) || (isa<tilegpu::StageOp>(op) && endsTransit(source));
 }
 
 int64_t aref::getSlotBytes(tilegpu::SharedType tile) {

@@ -107,13 +107,25 @@ std::optional<std::string> CopySelection::findStoreObstacle(tile::StoreOp store,
   return std::nullopt;
 }
 
+Value tilegpu::skipWidening(tile::LoadOp load) {
+  Operation *user = load->hasOneUse() ? *load->user_begin() : nullptr;
+  bool widens = isa_and_present<arith::ExtFOp, arith::ExtSIOp, arith::ExtUIOp>(user) &&
+                user->getBlock() == load->getBlock() && getInnerLoop(load);
+  return (widens ? user : load)->getResult(0);
+}
+
 bool CopySelection::shouldFetch(tile::LoadOp load) const {
   if (isWritten(load.getArray()) || !target.hasRoles())
     return false;
   if (aref::getPlace(load).role)
     return true;
   scf::ForOp loop = getInnerLoop(load);
-  return loop && contains<tile::DotOp>(loop) && !findLoadObstacle(load);
+  if (!loop || !contains<tile::DotOp>(loop))
+    return false;
+  // The engine takes no rows, but threads copy those of a narrow operand ahead just as well.
+  if (!load.getRows().empty())
+    return skipWidening(load) != load && !findStreamObstacle(load);
+  return !findLoadObstacle(load);
 }
 
 FetchOp CopySelection::createFetch(tile::LoadOp load, SharedNeeds needs, ValueRange rows) const {
@@ -147,8 +159,8 @@ FetchOp CopySelection::createFetch(tile::LoadOp load, SharedNeeds needs, ValueRa
 
 bool CopySelection::canStream(tile::LoadOp load) const { return !findLoadObstacle(load); }
 
-Value CopySelection::createStream(tile::LoadOp load, const SharedNeeds &needs, int innerAxis,
-                                  int64_t groups,
+Value CopySelection::createStream(tile::LoadOp load, Value tile, const SharedNeeds &needs,
+                                  int innerAxis, int64_t groups,
                                   function_ref<Operation *(const RegisterLayout &)> cloneAs) const {
   OpBuilder builder(load);
   std::optional<std::string> obstacle = findLoadObstacle(load);
@@ -165,8 +177,8 @@ Value CopySelection::createStream(tile::LoadOp load, const SharedNeeds &needs, i
       stream->setAttr(kSignedAxesAttr, builder.getDenseI64ArrayAttr(axes));
   };
   int contiguous = getInnerAxis(load);
-  if (obstacle ||
-      (target.copies.way == Copying::Stream && contiguous == innerAxis && load.getRows().empty())) {
+  bool isVerbatim = tile == load && contiguous == innerAxis && load.getRows().empty();
+  if (obstacle || (target.copies.way == Copying::Stream && isVerbatim)) {
     auto fetch = FetchOp::create(
         builder, load.getLoc(), needs.getType(target, load.getType(), innerAxis),
         obstacle ? CopyPath::Threads : CopyPath::Stream, load.getArray(), load.getOffsets(),
@@ -176,14 +188,22 @@ Value CopySelection::createStream(tile::LoadOp load, const SharedNeeds &needs, i
     markSigned(fetch);
     return fetch;
   }
-  RegisterLayout layout = getTransitLayout(target, load.getType(), contiguous, innerAxis, groups);
+  auto type = cast<ShapedType>(tile.getType());
+  RegisterLayout layout = getTransitLayout(target, type, contiguous, innerAxis, groups);
   auto direct = cast<tile::LoadOp>(cloneAs(layout));
   direct.getPadMutable().clear();
   direct->setAttr(kStreamedAttr, builder.getUnitAttr());
   markSigned(direct);
   vectorize(direct);
-  return StageOp::create(builder, load.getLoc(),
-                         needs.getType(target, load.getType(), innerAxis, &layout), direct);
+  Value arrived = direct;
+  if (tile != load) {
+    Operation *widening = builder.clone(*tile.getDefiningOp());
+    widening->setOperand(0, direct);
+    arrived = widening->getResult(0);
+    arrived.setType(withLayout(type, layout));
+  }
+  return StageOp::create(builder, load.getLoc(), needs.getType(target, type, innerAxis, &layout),
+                         arrived);
 }
 
 void CopySelection::vectorize(tile::BoxOpInterface access) const {

@@ -27,6 +27,9 @@ struct SharedNeeds {
                      const RegisterLayout *writer = nullptr) const;
 };
 
+/// The cast to a wider type that is the only use of `load`, in a loop, or else its own result.
+mlir::Value skipWidening(tile::LoadOp load);
+
 class CopySelection {
 public:
   CopySelection(mlir::Operation *kernel, const Target &target);
@@ -37,10 +40,12 @@ public:
   /// Creates, before `load`, the fetch of the same tile. `rows` are the load's, in shared memory.
   FetchOp createFetch(tile::LoadOp load, SharedNeeds needs, mlir::ValueRange rows) const;
 
-  /// Creates, before `load`, the same tile in shared memory with `innerAxis`, on a target with one
-  /// role of `groups`. `cloneAs` gives the load in a layout. One with rows must be able to stream.
+  /// Creates, before `load`, `tile` in shared memory with `innerAxis`, on a target with one role of
+  /// `groups`. That is the load's result, or a cast of it to a wider type. `cloneAs` gives the load
+  /// in a layout. One with rows or a cast must be able to stream.
   mlir::Value
-  createStream(tile::LoadOp load, const SharedNeeds &needs, int innerAxis, int64_t groups,
+  createStream(tile::LoadOp load, mlir::Value tile, const SharedNeeds &needs, int innerAxis,
+               int64_t groups,
                llvm::function_ref<mlir::Operation *(const RegisterLayout &)> cloneAs) const;
   bool canStream(tile::LoadOp load) const;
 

@@ -33,7 +33,7 @@ struct Span {
 /// Builds scalar conditions about whole tiles. What it builds in vain is dead code.
 class Prover {
 public:
-  /// `unwrapped` has the comparisons whose sides are far from overflow.
+  /// `unwrapped` has the comparisons and the divisions whose operands are far from overflow.
   Prover(Location loc, const OpBuilder &at, const DenseSet<Operation *> &unwrapped)
       : builder(loc, at), unwrapped(unwrapped) {}
 
@@ -63,6 +63,18 @@ static Value skipShapes(Value tile) {
   return tile;
 }
 
+/// The positive constant by which `op` divides, if it does.
+static std::optional<int64_t> getDivisor(Operation *op) {
+  APInt constant;
+  if (!isa<arith::FloorDivSIOp, arith::DivSIOp, arith::DivUIOp, arith::ShRSIOp, arith::ShRUIOp>(
+          op) ||
+      !matchPattern(op->getOperand(1), m_ConstantInt(&constant)))
+    return std::nullopt;
+  if (isa<arith::ShRSIOp, arith::ShRUIOp>(op))
+    return constant.ult(62) ? std::optional(int64_t{1} << constant.getZExtValue()) : std::nullopt;
+  return constant.isStrictlyPositive() ? std::optional(constant.getSExtValue()) : std::nullopt;
+}
+
 std::optional<Span> Prover::getSpan(Value tile, int depth) {
   tile = skipShapes(tile);
   Type element = getElementTypeOrSelf(tile);
@@ -74,10 +86,14 @@ std::optional<Span> Prover::getSpan(Value tile, int depth) {
   Operation *op = tile.getDefiningOp();
   if (auto iota = dyn_cast<IotaOp>(op))
     return Span{Int::constant(builder, element, 0), 0, iota.getType().getDimSize(0) - 1};
-  if (!isa<arith::AddIOp, arith::SubIOp, arith::MulIOp>(op) || depth == kMaxDepth)
+  std::optional<int64_t> divisor = unwrapped.contains(op) ? getDivisor(op) : std::nullopt;
+  if (!(divisor || isa<arith::AddIOp, arith::SubIOp, arith::MulIOp>(op)) || depth == kMaxDepth)
     return std::nullopt;
 
   std::optional<Span> a = getSpan(op->getOperand(0), depth + 1);
+  if (a && divisor)
+    return Span{(a->base + a->least).max(0) / *divisor, 0,
+                llvm::divideCeilSigned(a->greatest - a->least, *divisor)};
   std::optional<Span> b = a ? getSpan(op->getOperand(1), depth + 1) : std::nullopt;
   if (!b)
     return std::nullopt;
@@ -148,6 +164,10 @@ Value Prover::getOffsets(Value tile) {
   Operation *op = tile.getDefiningOp();
   if (!isa<ShapedType>(type) || isa<arith::ConstantOp>(op))
     return Int::constant(builder, type, 0);
+  if (getDivisor(op)) {
+    Value base = BroadcastOp::create(builder, tile.getType(), getSpan(tile, 0)->base);
+    return (Int(builder, regenerate(tile)) - base).to(type);
+  }
   if (auto product = dyn_cast<arith::MulIOp>(op)) {
     APInt factor;
     matchPattern(product.getRhs(), m_ConstantInt(&factor));
@@ -178,7 +198,8 @@ Value Prover::regenerate(Value tile) {
   if (!isa<ShapedType>(tile.getType()) || copies.contains(tile))
     return copies.lookupOrDefault(tile);
   Operation *op = tile.getDefiningOp();
-  if (Value narrowed = unwrapped.contains(op) ? narrow(cast<arith::CmpIOp>(op)) : Value()) {
+  auto comparison = dyn_cast<arith::CmpIOp>(op);
+  if (Value narrowed = comparison && unwrapped.contains(op) ? narrow(comparison) : Value()) {
     copies.map(tile, narrowed);
   } else {
     for (Value operand : op->getOperands())
@@ -194,17 +215,21 @@ static bool mayMask(Operation *op) {
   return tile && tile.getNumElements() >= kLeastElements;
 }
 
-/// The comparisons of index tiles whose difference cannot overflow.
+/// The comparisons of index tiles whose difference cannot overflow, and the divisions of those that
+/// cannot be negative either.
 static DenseSet<Operation *> findUnwrapped(Operation *kernel) {
   IndexFacts facts(kernel);
   DenseSet<Operation *> found;
-  kernel->walk([&](arith::CmpIOp comparison) {
-    if (llvm::all_of(comparison.getOperands(), [&](Value tile) {
+  kernel->walk([&](Operation *op) {
+    if (!isa<arith::CmpIOp>(op) &&
+        !(getDivisor(op) && facts.getRange(op->getOperand(0)).first >= 0))
+      return;
+    if (llvm::all_of(op->getOperands(), [&](Value tile) {
           auto [least, greatest] = facts.getRange(tile);
           return getElementTypeOrSelf(tile).isIndex() && llvm::isInt<62>(least) &&
                  llvm::isInt<62>(greatest);
         }))
-      found.insert(comparison);
+      found.insert(op);
   });
   return found;
 }

@@ -95,10 +95,12 @@ void Splitter::rewriteLoad(tile::LoadOp load) {
   SharedForm form(load, kAnyAxis);
   if (!target.hasRoles() && isFetchable(load) &&
       (load.getRows().empty() || copies.canStream(load))) {
+    Value tile =
+        !needs.contains(form) && copies.canStream(load) ? skipWidening(load) : load.getResult();
     for (int inner : {kAnyAxis, 0, 1})
-      if (auto found = needs.find({load, inner}); found != needs.end())
+      if (auto found = needs.find({tile, inner}); found != needs.end())
         shared[found->first] = copies.createStream(
-            load, found->second, inner == kAnyAxis ? getInnerAxis(load) : inner, groups,
+            load, tile, found->second, inner == kAnyAxis ? getInnerAxis(load) : inner, groups,
             [&](const RegisterLayout &layout) { return cloneAs(load, layout); });
     fetched.erase(load);
     // A tile that the matrix unit does not read is in shared memory for its other users.
@@ -337,10 +339,14 @@ void Splitter::run() {
     return;
   SmallVector<Operation *> fills;
   kernel.walk([&](Operation *op) {
-    if (isa<tile::LoadOp>(op) && isStreamed(op))
-      fills.push_back(*op->user_begin());
-    else if (isa<FetchOp>(op) && !isStreamed(op))
+    if (isa<tile::LoadOp>(op) && isStreamed(op)) {
+      Operation *user = *op->user_begin();
+      if (!isa<StageOp>(user))
+        fills.push_back(*user->user_begin());
+      fills.push_back(user);
+    } else if (isa<FetchOp>(op) && !isStreamed(op)) {
       fills.push_back(op);
+    }
   });
   llvm::for_each(fills, sinkFill);
 }
