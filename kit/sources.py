@@ -49,8 +49,9 @@ def library_attention(q: Operand, causal: bool) -> Source:
     def source(target: str) -> str:
         module = importlib.import_module("raddle.ops._attention")
         options = [None, float, None, None, int if causal else None, True]
+        plain = module.attention_tiles.__wrapped__.__defaults__
         with importlib.import_module("raddle").emulate(target):
             tile = module.choose_tile(q.shape[-1], causal)
-        return _translate(module.attention_tiles, [*[_describe(q)] * 4, *options, tile])
+        return _translate(module.attention_tiles, [*[_describe(q)] * 4, *options, tile, *plain])
 
     return source

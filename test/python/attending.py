@@ -12,7 +12,9 @@ def operands(queries, keys, size, dtype=np.float16, heads=2, kv_heads=1, batch=1
     return normal((batch, queries, heads, size), dtype), *kv
 
 
-def reference(q, k, v, precise, narrow, causal=False, scale=None, window=None, softcap=None):
+def reference(
+    q, k, v, precise, narrow, causal=False, scale=None, window=None, softcap=None, modify=None
+):
     """The result and its log-sum-exp. Computes in `precise`; weights and result are `narrow`."""
     (_, queries, heads, size), (_, keys, kv_heads, _) = q.shape, k.shape
     ahead = np.arange(keys) - np.arange(keys - queries, keys)[:, None]
@@ -24,6 +26,9 @@ def reference(q, k, v, precise, narrow, causal=False, scale=None, window=None, s
     scores = q @ k.swapaxes(2, 3) * (size**-0.5 if scale is None else scale)
     if softcap:
         scores = softcap * np.tanh(scores / softcap)
+    if modify:
+        scores = modify(scores, *np.indices(scores.shape, sparse=True)).astype(precise)
+        visible = visible & (scores > -np.inf)
     peak = scores.max(-1, keepdims=True, where=visible, initial=-np.inf)
     weights = np.exp(scores - peak, where=visible, out=np.zeros_like(scores))
     total = np.maximum(weights.sum(-1, keepdims=True), 1)  # less only where no key is visible

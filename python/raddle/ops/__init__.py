@@ -1,6 +1,7 @@
 """The library: common calls, written in the kernel language."""
 
 from raddle.ops._attention import attention
+from raddle.ops._attention_paged import attention_paged
 from raddle.ops._expert_widths import choose_expert_bits, quantize_experts
 from raddle.ops._grouped_matmul import grouped_matmul
 from raddle.ops._matmul import matmul
@@ -21,6 +22,7 @@ __all__ = [
     "MixedWeights",
     "QuantizedWeights",
     "attention",
+    "attention_paged",
     "choose_expert_bits",
     "dequantize",
     "grouped_matmul",

@@ -6,9 +6,12 @@ from collections.abc import Callable
 from typing import Any
 
 import raddle as rd
-from raddle.ops._attention_arguments import check_arrays, check_flags, read_options
+from raddle.ops._arguments import FLOATS
+from raddle.ops._attention_arguments import HALVES, check_arrays, check_flags, read_options
 from raddle.ops._attention_scores import LN2, Options, Scoring
+from raddle.ops._attention_variants import Mod, Variant, read_variant
 from raddle.ops._chips import multiplies_from_shared
+from raddle.ops._epilogue import result_dtype
 
 # For each largest head size, on Hopper: the queries in a tile, and the keys in a step without and
 # with a causal or sliding mask, whose edge wastes more of a longer step.
@@ -29,6 +32,7 @@ def attend(
     `steps` is a range of keys, and `read` gives the keys and the values of the step at an offset.
     """
     rows, (read_keys, read_values) = x.shape[0], read
+    narrow = rd.float16 if x.dtype.is_float8 else x.dtype
     peak, total, acc = rd.full((rows, 1), -rd.inf), rd.zeros((rows, 1)), rd.zeros(x.shape)
     for n in range(*steps):
         s = scoring.scores(x @ read_keys(n).T, own, n + rd.arange(steps[2]), keys)
@@ -37,8 +41,8 @@ def attend(
         p = scoring.weights(s, shift)
         decay = rd.exp2(peak - shift)
         peak, total = top, total * decay + rd.sum(p, 1, keepdims=True)
-        acc = acc * decay + p.astype(x.dtype) @ read_values(n)
-    return acc * rd.where(total == 0, 0, 1 / total), (peak + rd.log2(total))[:, 0] * LN2
+        acc = acc * decay + p.astype(narrow) @ read_values(n)
+    return acc * rd.where(total == 0, 0, scoring.gain / total), (peak + rd.log2(total))[:, 0] * LN2
 
 
 def attend_tile(
@@ -69,23 +73,30 @@ def attention_tiles(
     right: int | None,
     SCALE_LATE: rd.Const,
     TILE: rd.Const,
+    scales: tuple[Any, ...] = (),
+    extra: tuple[Any, ...] = (),
+    MODS: rd.Const = (None, None),
 ) -> None:
     batch, queries, heads, _ = q.shape
     _, keys, kv_heads, _ = k.shape
-    scoring = Options(scale, softcap, left, right, SCALE_LATE).scoring(keys + queries)
+    plain = Options(scale, softcap, left, right, SCALE_LATE).scoring(keys + queries)
+    variant = Variant(scales, extra, MODS)
     for b, h, m in rd.grid((batch, heads, queries), step=(1, 1, TILE[0])):
         group = h // (heads // kv_heads)
         sums = None if lse is None else lse[b, h]
         arrays = q[b, :, h], k[b, :, group], v[b, :, group], o[b, :, h], sums
+        scoring = variant.apply(plain, b, group, h, m + rd.arange(TILE[0])[:, None])
         attend_tile(arrays, (queries, keys), m, scoring, TILE)
 
 
-def choose_tile(head_size: Any, is_masked: bool) -> tuple[int, int, int]:
-    """Queries, keys and the padded head size."""
+def choose_tile(head_size: Any, is_masked: bool, is_varied: bool = False) -> tuple[int, int, int]:
+    """Queries, keys and the padded head size. A shorter step leaves a variant registers."""
     size = next(size for size in TILES if head_size <= size)
     if not multiplies_from_shared(rd.target()):
         # Operands pass through registers, and a step's keys and values stay within 32 KB.
-        return 128, 64 if size <= 128 else 32, size
+        return 128, 64 if size <= (64 if is_varied else 128) else 32, size
+    if is_varied:
+        return 128, 96 if size <= 64 else 64 if size <= 128 else 32, size
     queries, keys, masked_keys = TILES[size]
     return queries, masked_keys if is_masked else keys, size
 
@@ -101,18 +112,32 @@ def attention(
     window: tuple[int, int] | None = None,
     softcap: rd.Const | float | None = None,
     return_lse: bool = False,
+    score_mod: Mod | None = None,
+    mask_mod: Mod | None = None,
+    extra: tuple[Any, ...] = (),
+    q_scale: rd.Array | None = None,
+    k_scale: rd.Array | None = None,
+    v_scale: rd.Array | None = None,
+    out_dtype: rd.DType | None = None,
 ) -> rd.Array | tuple[rd.Array, rd.Array]:
     """`softmax(q @ k.T * scale) @ v` for `q[B, Sq, H, D]`, and `k` and `v` of `[B, Sk, Hkv, D]`.
 
     Masks align bottom-right. `window` is `(left, right)`, with -1 for no limit. `softcap` turns a
     score `s` into `softcap * tanh(s / softcap)`. `return_lse` adds the log-sum-exp, `[B, H, Sq]`.
+    `score_mod(s, b, h, i, j, *extra)` gives other scores, and `mask_mod(b, h, i, j, *extra)`
+    whether query `i` sees key `j`. The scales of fp8 arrays broadcast to `[B, Hkv]`.
     """
-    check_arrays(q, k, v)
+    check_arrays(q, k, v, float8=True)
     check_flags(return_lse=return_lse)
     batch, queries, heads, size = q.shape
     options = read_options(size, causal, scale, window, softcap)
+    variant = read_variant(q, k, score_mod, mask_mod, extra, (q_scale, k_scale, v_scale))
+    dtype = result_dtype(out_dtype, q.dtype if q.dtype in HALVES else rd.bfloat16)
+    if dtype not in FLOATS:
+        raise TypeError(f"`out_dtype` is {dtype}, but must be {' or '.join(map(str, FLOATS))}")
 
-    o: rd.Array = rd.empty(q.shape, q.dtype, like=q)
+    o: rd.Array = rd.empty(q.shape, dtype, like=q)
     lse = rd.empty((batch, heads, queries), rd.float32, like=q) if return_lse else None
-    attention_tiles(q, k, v, o, lse, *options, choose_tile(size, options.is_masked))
+    tile = choose_tile(size, options.is_masked, q.dtype.is_float8 or any(variant.mods))
+    attention_tiles(q, k, v, o, lse, *options, tile, *variant)
     return o if lse is None else (o, lse)

@@ -6,9 +6,10 @@ import numbers
 from typing import Any
 
 import raddle as rd
-from raddle.ops._arguments import check_dtype
+from raddle.ops._arguments import FLOAT8, check_dtype
 from raddle.ops._attention_scores import Options
 
+HALVES = (rd.float16, rd.bfloat16)
 LARGEST_HEAD = 256
 # Factors in this range stay normal numbers in float32.
 SMALLEST, LARGEST = 1e-18, 1e18
@@ -43,9 +44,9 @@ def check_like(name: str, x: Any, model_name: str, model: Any) -> None:
         )
 
 
-def check_arrays(q: Any, k: Any, v: Any, *, is_packed: bool = False) -> None:
+def check_arrays(q: Any, k: Any, v: Any, *, is_packed: bool = False, float8: bool = False) -> None:
     rank, axes = (3, "three axes [T, H, D]") if is_packed else (4, "four axes [B, S, H, D]")
-    check_dtype("q", q, (rd.float16, rd.bfloat16))
+    check_dtype("q", q, HALVES + FLOAT8 if float8 else HALVES)
     for name, x in (("q", q), ("k", k), ("v", v)):
         check_dtype(name, x, (q.dtype,))
         if x.ndim != rank:

@@ -1,4 +1,4 @@
-"""How attention turns products into scores: the scale, the cap and the mask."""
+"""How attention turns products into scores: the scale, the cap, a variant and the mask."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import raddle as rd
 
 LN2 = math.log(2)
+LOG2E = 1 / LN2
 
 
 class Options(NamedTuple):
@@ -43,6 +44,19 @@ class Scoring(NamedTuple):
     is_late: bool
     # From a product, or from its tanh, to a power of 2.
     factor: Any
+    # Takes the scaled scores and their keys, and gives others. The factor is then not late.
+    modify: Any = None
+    # Takes keys, and gives whether each query sees them.
+    shows: Any = None
+    # The scale of the values.
+    gain: Any = 1
+
+    def scaled(self, by: Any, *, is_positive: bool) -> Scoring:
+        """For products that are too small by this factor."""
+        scale, softcap, left, right, is_late, factor, *others = self
+        if softcap is None:
+            is_late, factor = is_late and is_positive, factor * by
+        return Scoring(scale * by, softcap, left, right, is_late, factor, *others)
 
     def keys_seen(self, first: Any, count: Any, keys: Any) -> tuple[Any, Any]:
         """The range of keys that the queries at `count` positions from `first` see."""
@@ -54,8 +68,12 @@ class Scoring(NamedTuple):
         s = products
         if self.softcap is not None:
             s = rd.tanh(s * (self.scale / self.softcap))
-        if not self.is_late:
+        if self.modify is not None:
+            s = self.modify(s * (self.scale if self.softcap is None else self.softcap), j) * LOG2E
+        elif not self.is_late:
             s = s * self.factor
+        if self.shows is not None:
+            s = rd.where(self.shows(j), s, -rd.inf)
         seen = j < keys
         if self.left is not None:
             seen = seen & (j >= own - self.left)

@@ -5,14 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 import raddle as rd
-from raddle.dtypes import ALL
-from raddle.ops._arguments import check_axes, check_dtype, check_vector
+from raddle.ops._arguments import FLOAT8, check_axes, check_dtype, check_vector
 from raddle.ops._chips import multiplies_float8, multiplies_from_shared
 from raddle.ops._epilogue import find_activation, finish, result_dtype
 from raddle.ops._matmul import check_precision, product_shape
 from raddle.ops._splitting import Tile, bounds_of_part, launch_product
 
-_FLOAT8 = [dtype for dtype in ALL if dtype.is_float8]
 # The side of a block that shares a scale.
 _BLOCK = 128
 
@@ -102,8 +100,8 @@ def scaled_matmul(
     A scale has one element, one for each row of `a` or column of `b`, or one for each block. A
     block of `a` is 1 by 128, and one of `b` is 128 by 128.
     """
-    check_dtype("a", a, _FLOAT8)
-    check_dtype("b", b, _FLOAT8)
+    check_dtype("a", a, FLOAT8)
+    check_dtype("b", b, FLOAT8)
     check_axes("a", a, M=None, K=None)
     check_axes("b", b, K=None, N=None)
     rows, columns = product_shape(a, b)
