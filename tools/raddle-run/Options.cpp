@@ -81,15 +81,21 @@ struct Flags {
                                    cl::desc("Pass these arguments as the fields of one structure"),
                                    cl::value_desc("FIRST-LAST"), cl::cat(foreign)};
   cl::list<emulator::Waiver> waivers{
-      "waive", cl::CommaSeparated, cl::desc("Rules that the sanitizer lets pass, as Triton needs"),
-      cl::cat(foreign),
+      "waive", cl::CommaSeparated,
+      cl::desc("Rules that the sanitizer lets pass, as others' code needs"), cl::cat(foreign),
       cl::values(
           clEnumValN(emulator::WaiveParity, "parity", "a phase parity other than 0 or 1"),
           clEnumValN(emulator::WaiveCopyFence, "cp-async-fence", "no proxy fence after cp.async"),
           clEnumValN(emulator::WaiveUnusedBarrier, "unused-mbarrier",
                      "no inval for an unused mbarrier"),
           clEnumValN(emulator::WaiveRepeatedBudget, "repeated-setmaxnreg",
-                     "no barrier before a repeated setmaxnreg"))};
+                     "no barrier before a repeated setmaxnreg"),
+          clEnumValN(emulator::WaiveTensorFence, "tensor-fence", "no tcgen05.fence"),
+          clEnumValN(emulator::WaiveTensorLoadWait, "tensor-load-wait", "no tcgen05.wait::ld"),
+          clEnumValN(emulator::WaiveMmaOrder, "mma-order",
+                     "tcgen05 MMAs and copies that rely on the order of issue"),
+          clEnumValN(emulator::WaiveLateCommit, "late-commit",
+                     "mbarrier.inval while a tcgen05.commit is in flight"))};
 };
 
 Status readInput(const Flags &flags, Options &options) {

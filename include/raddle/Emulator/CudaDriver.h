@@ -11,7 +11,7 @@
 
 namespace raddle::emulator {
 
-/// Rules of the ISA that Triton's code breaks, and that the sanitizer can be told to let pass.
+/// Rules of the ISA that others' code breaks, and that the sanitizer can be told to let pass.
 enum Waiver : uint8_t {
   /// A phase parity other than 0 or 1, of which the lowest bit then counts.
   WaiveParity = 1,
@@ -19,8 +19,17 @@ enum Waiver : uint8_t {
   WaiveCopyFence = 2,
   /// No `mbarrier.inval` before the memory of a barrier that was never used is taken back.
   WaiveUnusedBarrier = 4,
-  /// No synchronization before a `setmaxnreg` that repeats the budget.
-  WaiveRepeatedBudget = 8
+  /// No synchronization before a `setmaxnreg` that repeats the budget, and warps of a group that
+  /// execute different ones.
+  WaiveRepeatedBudget = 8,
+  /// No `tcgen05.fence` around the synchronization that hands tensor memory over.
+  WaiveTensorFence = 16,
+  /// No `tcgen05.wait::ld`: a load from tensor memory counts as over at once.
+  WaiveTensorLoadWait = 32,
+  /// A thread's `tcgen05.mma` and `tcgen05.cp` are all taken to execute in the order of issue.
+  WaiveMmaOrder = 64,
+  /// A `tcgen05.commit` that may arrive after its mbarrier's `inval`, and is then dropped.
+  WaiveLateCommit = 128
 };
 
 struct Options {

@@ -2,7 +2,7 @@
 
 #include "AMDGPU/Float8.h"
 #include "AMDGPU/Operation.h"
-#include "Instructions/WgmmaMath.h"
+#include "Instructions/Matrices.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSwitch.h"

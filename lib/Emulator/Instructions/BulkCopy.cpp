@@ -34,6 +34,8 @@ struct Operands {
   /// 0 for a copy of plain bytes.
   unsigned rank = 0;
   bool loads = false;
+  /// With `.cta_group::2`, the mbarrier may be in either block of the receiver's pair.
+  bool isPaired = false;
   Address shared, global, barrier;
   Slots coordinates;
   Slot size = sinkSlot;
@@ -177,13 +179,12 @@ static EventRef touchMap(Warp &warp, unsigned lane, const Transfer &transfer, Ro
   return probe.event;
 }
 
-/// Delivers the data to one block, and then its size to that block's mbarrier.
+/// Delivers the data to one block, and then its size to the mbarrier at a cluster address.
 /// With `tracksSource`, that mbarrier also tells when global memory has been read.
 static void startLoad(Warp &warp, unsigned lane, const std::shared_ptr<const Transfer> &transfer,
-                      Block &block, uint32_t barrierOffset, bool tracksSource) {
+                      Block &block, uint32_t barrierAddress, bool tracksSource) {
   Actor actor = warp.actor();
   auto use = std::make_shared<AsyncUse>(actor, block, transfer->offsets, Access::Write);
-  uint32_t barrierAddress = makeSharedAddress(block.rank, barrierOffset);
   // The data may land at once, so the barrier must be ready now as well as then.
   std::optional<MBarrier> ready = MBarrier::open(actor, Space::SharedCluster, barrierAddress);
   if (!ready)
@@ -231,15 +232,18 @@ static void load(Warp &warp, unsigned lane, const Operands &operands, Transfer p
   if (!barrier)
     return;
   uint32_t ranks = 1U << transfer->block->rank;
+  unsigned pairBit = operands.isPaired, barrierRank = barrier->getBlock().rank;
   if (operands.multicastMask)
     ranks = warp[*operands.multicastMask][lane] & 0xffff;
-  else if (&barrier->getBlock() != transfer->block)
-    return warp.fault("the mbarrier must be in the block that receives the data");
+  else if ((barrierRank | pairBit) != (transfer->block->rank | pairBit))
+    return warp.fault(llvm::Twine("the mbarrier must be in the block that receives the data") +
+                      (pairBit ? ", or in its peer" : ""));
   if (ranks >> warp.cluster.blocks.size())
     return warp.fault(formatv("the multicast mask {0:x} names a block outside the cluster", ranks));
   unsigned tracker = ranks >> warp.block.rank & 1 ? warp.block.rank : std::countr_zero(ranks);
   for (unsigned rank : Lanes{ranks})
-    startLoad(warp, lane, transfer, warp.cluster.blocks[rank], barrier->getOffset(),
+    startLoad(warp, lane, transfer, warp.cluster.blocks[rank],
+              makeSharedAddress((rank & ~pairBit) | (barrierRank & pairBit), barrier->getOffset()),
               rank == tracker);
 }
 
@@ -291,6 +295,12 @@ static Operands takeOperands(Decoder &d) {
   if (space == Space::Shared)
     d.require({"shared::cta"});
 
+  if (auto group = operands.loads && operands.rank ? d.takeAny({"cta_group::1", "cta_group::2"})
+                                                   : std::nullopt) {
+    d.requireTarget({"sm_100a"});
+    operands.isPaired = *group == 1;
+  }
+
   if (!operands.loads)
     takeGlobal();
   operands.shared = d.address(space);
@@ -307,7 +317,7 @@ static Operands takeOperands(Decoder &d) {
 }
 
 void decodeBulkCopy(Decoder &d) {
-  d.requireTarget("sm_90");
+  d.requireArchitecture(90);
   d.define([operands = takeOperands(d)](Warp &warp, LaneMask mask) {
     ++warp.bulkCopies.started;
     for (unsigned lane : Lanes{mask}) {

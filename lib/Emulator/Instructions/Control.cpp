@@ -218,7 +218,7 @@ static void decodeFence(Decoder &d) {
 }
 
 static void decodeSetMaxRegisters(Decoder &d) {
-  d.requireTarget("sm_90a");
+  d.requireTarget({"sm_90a", "sm_100a"});
   d.requireAligned();
   bool increases = d.require({"inc", "dec"}) == 0;
   d.takeType({"u32"});
@@ -234,8 +234,10 @@ static void decodeSetMaxRegisters(Decoder &d) {
                                 increases ? "raise" : "lower", warp.registerBudget, wanted));
     if (warp.timeline) {
       GroupHistory &group = warp.block.groups[warp.index / warpsPerGroup];
-      group.follow(warp.actor());
-      if (wanted != warp.registerBudget || !warp.launch.waives(WaiveRepeatedBudget))
+      bool isWaived = warp.launch.waives(WaiveRepeatedBudget);
+      if (!isWaived)
+        group.follow(warp.actor());
+      if (wanted != warp.registerBudget || !isWaived)
         group.noteRegisterBudget(warp.actor());
     }
     auto trade = [=, &warp] {

@@ -128,6 +128,10 @@ static void decodeConvert(Decoder &d) {
   if (to.kind <= Type::Bits || from.kind <= Type::Bits || from.count > to.count ||
       (to.count == 2 && !bothFloat))
     return d.fail("cannot convert between these types");
+  if (std::ranges::any_of(std::array{to, from}, [](Type type) {
+        return type.kind == Type::E2M1 || type.kind == Type::UE8M0;
+      }))
+    d.requireTarget({"sm_100a"});
   if (to.isFloat())
     convertToFloat(d, to, from);
   else if (from.isFloat())

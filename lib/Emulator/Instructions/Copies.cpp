@@ -139,7 +139,7 @@ static void decodeReplace(Decoder &d) {
       {"interleave_layout", offsetof(TensorMap, interleave)},
       {"swizzle_mode", offsetof(TensorMap, swizzleMode)},
       {"fill_mode", offsetof(TensorMap, fillsWithNaN)}};
-  d.requireTarget("sm_90a");
+  d.requireTarget({"sm_90a", "sm_100a"});
   d.require({"tile"});
   d.require({"b1024"});
   const Field *field = llvm::find_if(fields, [&](const Field &f) { return d.take(f.name); });

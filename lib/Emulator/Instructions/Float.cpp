@@ -14,7 +14,7 @@ using llvm::APFloat;
 namespace raddle::emulator {
 
 static Type takeFloat(Decoder &d) {
-  return d.takeType({"f16", "f16x2", "bf16", "bf16x2", "f32", "f64"});
+  return d.takeType({"f16", "f16x2", "bf16", "bf16x2", "f32", "f32x2", "f64"});
 }
 
 template <typename>
@@ -89,11 +89,18 @@ static void decodeDivision(Decoder &d) {
 
 static void decodeExtreme(Decoder &d, bool smallest) {
   bool keepsNaN = d.take("NaN");
-  computeFloat<double, double>(d, takeFloat(d), [=](double a, double b) {
+  auto pick = [=](double a, double b) {
     if (std::isnan(a) || std::isnan(b))
       return std::isnan(a) == keepsNaN ? a : b;
     bool less = a == b ? std::signbit(a) : a < b;
     return less == smallest ? a : b;
+  };
+  if (d.countOperands() < 4)
+    return computeFloat<double, double>(d, takeFloat(d), pick);
+  d.requireArchitecture(100);
+  bool isAbsolute = d.take("abs");
+  computeFloat<double, double, double>(d, d.takeType({"f32"}), [=](double a, double b, double c) {
+    return isAbsolute ? pick(pick(std::fabs(a), std::fabs(b)), std::fabs(c)) : pick(pick(a, b), c);
   });
 }
 

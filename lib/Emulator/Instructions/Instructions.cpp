@@ -7,9 +7,9 @@ namespace raddle::emulator {
 const DecodeFunction *findDecodeFunction(llvm::StringRef family) {
   static const InstructionTable table = [] {
     InstructionTable all;
-    for (auto *add :
-         {addArithmetic, addBitwise, addComparisons, addControl, addConversions, addCopies,
-          addFloatFunctions, addLoadsAndStores, addMBarrier, addMma, addWarpCollectives, addWgmma})
+    for (auto *add : {addArithmetic, addBitwise, addComparisons, addControl, addConversions,
+                      addCopies, addFloatFunctions, addLoadsAndStores, addMBarrier, addMma,
+                      addTcgen05, addWarpCollectives, addWgmma})
       add(all);
     return all;
   }();

@@ -24,6 +24,7 @@ void addFloatFunctions(InstructionTable &table);
 void addLoadsAndStores(InstructionTable &table);
 void addMBarrier(InstructionTable &table);
 void addMma(InstructionTable &table);
+void addTcgen05(InstructionTable &table);
 void addWarpCollectives(InstructionTable &table);
 void addWgmma(InstructionTable &table);
 

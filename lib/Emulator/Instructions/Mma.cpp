@@ -1,7 +1,7 @@
 // mma.sync: the product of fragments that one warp holds in its registers.
 
 #include "Instructions/Instructions.h"
-#include "Instructions/WgmmaMath.h"
+#include "Instructions/Matrices.h"
 
 namespace raddle::emulator {
 

@@ -99,21 +99,6 @@ static Row getGroupRow(const Warp &warp) {
   return warp.timeline->getRow(Timeline::Wgmmas) - warp.index % warpsPerGroup;
 }
 
-/// TMA starts a swizzle's pattern at a multiple of its size. Where threads do is not known.
-static void checkBaseOffset(Warp &warp, uint64_t descriptor, const AsyncUse &use) {
-  unsigned offset = descriptor >> 49 & 7, mode = descriptor >> 62;
-  if (!mode || offset % (16 >> mode) == 0 || use.getChunks().empty())
-    return;
-  warp.block.shadow.forEachLastWrite(
-      use.getChunks().front(), chunkBytes, [&](const Event &write, LaneMask) {
-        if (write.instruction->opcode.starts_with("cp.async.bulk.tensor"))
-          warp.fault(
-              llvm::formatv("a matrix descriptor has the base offset {0}, but it must be 0 for "
-                            "the pattern written by {1}",
-                            offset, write.describe(warp.launch.kernel)));
-      });
-}
-
 static void noteOperandReads(Warp &warp, WgmmaOperation &operation) {
   const WgmmaOperation::Part &part = operation.parts[warp.index % warpsPerGroup];
   if (part.a)
@@ -286,7 +271,7 @@ static void decodeWait(Decoder &d) {
 
 static void decodeWgmma(Decoder &d) {
   enum { Multiply, Fence, Commit, Await };
-  d.requireTarget("sm_90a");
+  d.requireTarget({"sm_90a"});
   d.requireAligned();
   unsigned action = d.require({"mma_async", "fence", "commit_group", "wait_group"});
   if (action == Multiply)

@@ -1,81 +1,12 @@
-// Matrix descriptors, fragment layouts and the product, from the ISA's definitions.
+// Fragment layouts and the product, from the ISA's definitions.
 
 #include "Instructions/WgmmaMath.h"
-
-#include "Machine/Memory.h"
 
 #include "llvm/ADT/STLExtras.h"
 
 #include <cstring>
 
 namespace raddle::emulator {
-
-/// Matrices are made of core matrices: 8 chunks, one for each row.
-constexpr unsigned coreRows = 8;
-/// The 32 bytes of K take two core matrices, whichever way they lie.
-constexpr unsigned chunksPerEight = 2 * coreRows;
-
-std::vector<uint32_t> SharedOperand::findChunks(uint64_t descriptor) const {
-  auto field = [&](unsigned position) -> uint32_t {
-    return (descriptor >> position & 0x3fff) << 4;
-  };
-  uint32_t start = field(0), leading = field(16), stride = field(32);
-  uint32_t firstRow = descriptor >> 49 & 7;
-  uint32_t width = std::array<uint32_t, 4>{chunkBytes, 128, 64, 32}[descriptor >> 62];
-  uint32_t chunksPerRow = width / chunkBytes;
-
-  std::vector<uint32_t> chunks;
-  chunks.reserve(size_t{extent} / coreRows * chunksPerEight);
-  for (uint32_t eight = 0; eight < extent / coreRows; ++eight) {
-    for (uint32_t half = 0; half < 2; ++half) {
-      // The ISA's canonical layouts, as the position of a core matrix.
-      uint32_t core = 0;
-      if (width == chunkBytes)
-        core = eight * stride + half * leading;
-      else if (!isTransposed)
-        core = eight * stride + half * chunkBytes;
-      else
-        core = eight % chunksPerRow * chunkBytes + eight / chunksPerRow * leading + half * stride;
-      for (uint32_t row = 0; row < coreRows; ++row)
-        chunks.push_back(swizzle(start + core + row * width, width, firstRow));
-    }
-  }
-  return chunks;
-}
-
-template <typename Raw, typename Decode>
-static Panel unpack(llvm::ArrayRef<uint32_t> chunks, const uint8_t *shared, bool isTransposed,
-                    Decode decode) {
-  constexpr size_t perChunk = chunkBytes / sizeof(Raw);
-  size_t extent = chunks.size() / chunksPerEight * coreRows;
-  Panel panel(2 * perChunk * extent);
-  for (size_t index = 0; index < chunks.size(); ++index) {
-    std::array<Raw, perChunk> raw;
-    std::memcpy(raw.data(), shared + chunks[index], chunkBytes);
-    size_t row = index % coreRows, half = index / coreRows % 2, eight = index / chunksPerEight;
-    float *first = &panel[half * perChunk * extent + eight * coreRows];
-    if (isTransposed)
-      for (size_t i = 0; i < perChunk; ++i)
-        first[row * extent + i] = decode(raw[i]);
-    else
-      for (size_t i = 0; i < perChunk; ++i)
-        first[i * extent + row] = decode(raw[i]);
-  }
-  return panel;
-}
-
-Panel readSharedOperand(const SharedOperand &operand, llvm::ArrayRef<uint32_t> chunks,
-                        const uint8_t *shared) {
-  auto decode = [type = operand.type](uint32_t raw) { return decodeElement(raw, type); };
-  if (operand.type.bits == 8)
-    return unpack<uint8_t>(chunks, shared, operand.isTransposed, decode);
-  if (operand.type.kind == Type::TF32)
-    return unpack<uint32_t>(chunks, shared, operand.isTransposed, decode);
-  if (operand.type.kind == Type::F16)
-    return unpack<uint16_t>(chunks, shared, operand.isTransposed, decode);
-  return unpack<uint16_t>(chunks, shared, operand.isTransposed,
-                          [](uint32_t raw) { return std::bit_cast<float>(raw << 16); });
-}
 
 // A quad of lanes shares a row. Odd registers lie 8 rows down, and the last two half of K on.
 Panel readRegisterOperand(const WgmmaForm &form, Warp &warp) {
@@ -95,8 +26,6 @@ Panel readRegisterOperand(const WgmmaForm &form, Warp &warp) {
 
 namespace {
 using EightWords = int32_t __attribute__((vector_size(sizeof(Eight))));
-/// Eight columns of a warp's rows.
-using Tile = std::array<Eight, WgmmaForm::rowsPerWarp>;
 } // namespace
 
 /// Calls `visit(register, shift, lane, row, column in the tile)` for the tile at `column`.
@@ -112,28 +41,12 @@ static void forEachAccumulator(const WgmmaForm &form, Warp &warp, unsigned colum
   }
 }
 
-static void sumProducts(const WgmmaForm &form, const Panel &a, const float *b, Tile &tile) {
-  constexpr unsigned rows = WgmmaForm::rowsPerWarp, rowsAtOnce = 4;
-  size_t columns = form.b.extent, depth = form.getDepth();
-  for (unsigned row = 0; row < rows; row += rowsAtOnce) {
-    std::array<Eight, rowsAtOnce> sums = {};
-    for (size_t k = 0; k < depth; ++k) {
-      Eight right;
-      std::memcpy(&right, b + k * columns, sizeof right);
-      for (unsigned i = 0; i < rowsAtOnce; ++i)
-        sums[i] += a[k * rows + row + i] * right;
-    }
-    for (unsigned i = 0; i < rowsAtOnce; ++i)
-      tile[row + i] = form.negates ? -sums[i] : sums[i];
-  }
-}
-
 /// Hopper sums fp8 products in about 14 bits, though the ISA promises float32. The model: the
 /// products and the accumulator are cut to the 14 bits of the largest, and so is their sum.
 static void addShortProducts(const WgmmaForm &form, const Panel &a, const float *b, Tile &tile) {
   constexpr int32_t fractionBits = 13, exponentMask = 0x7f800000, exponentUnit = 1 << 23;
   constexpr int32_t smallestExponent = (fractionBits + 1) * exponentUnit;
-  constexpr size_t depth = WgmmaForm::depthBytes;
+  constexpr size_t depth = depthBytes;
   for (size_t row = 0; row < tile.size(); ++row) {
     std::array<Eight, depth + 1> terms;
     for (size_t k = 0; k < depth; ++k) {
@@ -185,7 +98,10 @@ void multiply(const WgmmaForm &form, Warp &warp, const Panel &a, const Panel &b,
       update([&](uint32_t, float sum) { return encodeFloat(sum, type); });
       continue;
     }
-    sumProducts(form, a, &b[column], tile);
+    sumProducts(a.data(), &b[column], form.b.extent, form.getDepth(), tile);
+    if (form.negates)
+      for (Eight &row : tile)
+        row = -row;
     if (type.kind == Type::F32)
       update([](uint32_t old, float sum) {
         return std::bit_cast<uint32_t>(std::bit_cast<float>(old) + sum);

@@ -1,6 +1,7 @@
 // A block's start, its named barriers, and its end.
 
 #include "Machine/Cluster.h"
+#include "Machine/TensorMemory.h"
 
 namespace raddle::emulator {
 
@@ -66,6 +67,8 @@ void Block::noteExit(const Actor &actor, LaneMask lanes) {
   if (!sharedUsers.empty())
     actor.fault("the block exits while its shared memory may still be in use by " +
                 sharedUsers.front().describe());
+  if (tensorMemory)
+    tensorMemory->checkExit(actor);
   if (!timeline)
     return;
   shadow.checkExit(actor, departed);

@@ -11,6 +11,8 @@
 
 namespace raddle::emulator {
 
+class TensorMemory;
+
 constexpr unsigned maxWarps = 32;
 constexpr unsigned namedBarrierCount = 16;
 
@@ -47,6 +49,8 @@ struct Block {
   const unsigned rank;
   Dim3 position;
   std::vector<uint8_t> shared;
+  /// Null before its first use.
+  std::shared_ptr<TensorMemory> tensorMemory;
   std::deque<Warp> warps;
   unsigned liveWarps = 0;
   std::array<NamedBarrier, namedBarrierCount> barriers;

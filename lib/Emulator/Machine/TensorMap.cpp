@@ -17,11 +17,11 @@ std::string TensorMap::findError() const {
   if (lastAxis >= maxRank)
     return formatv("the rank must be from 1 to 5, not {0}", getRank());
   if (element > TF32Ftz)
-    return formatv("sm_90 has no element type {0}", element);
+    return formatv("the element type {0} is not emulated", element);
   if (interleave)
     return "interleaved layouts are not emulated";
   if (swizzleMode > 3)
-    return formatv("sm_90 has no swizzle mode {0}", swizzleMode);
+    return formatv("the swizzle mode {0} is not emulated", swizzleMode);
   if (fillsWithNaN > 1)
     return formatv("there is no fill mode {0}", fillsWithNaN);
   if (fillsWithNaN && element < F16)

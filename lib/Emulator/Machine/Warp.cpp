@@ -4,6 +4,7 @@
 
 #include "Machine/Cluster.h"
 #include "Machine/Memory.h"
+#include "Sanitizer/TensorShadow.h"
 #include "Sanitizer/Warpgroups.h"
 #include "raddle/Emulator/Traffic.h"
 
@@ -124,6 +125,8 @@ void Warp::step(Path &path) {
     checkRegistersInFlight(actor());
   if (timeline && wgmma.fences)
     noteRegisterTouches(actor());
+  if (timeline && tensor)
+    checkLoadedRegisters(actor());
 
   if (!undefined.isEmpty())
     undefined.execute(actor(), mask);

@@ -16,6 +16,7 @@ namespace raddle::emulator {
 struct Block;
 class Cluster;
 struct Launch;
+struct TensorProgress;
 
 constexpr unsigned warpsPerGroup = 4;
 
@@ -105,6 +106,8 @@ public:
   LaneMask atClusterBarrier = 0, owingClusterWait = 0;
   CommitGroups copies, bulkCopies;
   WgmmaProgress wgmma;
+  /// Null before its first tcgen05 instruction.
+  std::shared_ptr<TensorProgress> tensor;
   /// Registers a thread, as `setmaxnreg` counts them.
   uint32_t registerBudget;
   /// Null unless the sanitizer is on.

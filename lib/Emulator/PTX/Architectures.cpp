@@ -17,6 +17,9 @@ struct Arrival {
 } // namespace
 
 static constexpr Arrival arrivals[] = {
+    {100, "f32x2|e2m1x2|ue8m0x2"},
+    {100, "min|max abs"},
+    {100, "cvt tf32 rn|rz satfinite"},
     {90, "elect|getctarank|griddepcontrol|mapa|setmaxnreg|stmatrix|tensormap|wgmma"},
     {90, "bulk|cluster|shared::cluster|tensormap::generic|u16x2|s16x2"},
     {90, "mbarrier try_wait|expect_tx|complete_tx|relaxed"},

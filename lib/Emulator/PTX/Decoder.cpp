@@ -27,7 +27,7 @@ void Decoder::finish() {
     fail("has too many operands");
   if (std::string error = findSyntaxError(instruction.opcode); !error.empty())
     fail(error);
-  if (getKernel().architecture < 90)
+  if (getKernel().architecture < 100)
     requireArchitecture(findFirstArchitecture(instruction.opcode));
   if (auto clock = names.getClock(); clock && llvm::is_contained(instruction.reads, *clock))
     define(withClock(*clock, std::move(instruction.execute)));
@@ -134,7 +134,7 @@ void Decoder::checkRegister(const Operand &operand, Type type) {
   Type held = operand.type;
   StringRef opcode = instruction.opcode;
   bool mayBeWider = isOneOf({"ld", "ldu", "st", "cvt"}) &&
-                    llvm::none_of(std::array{"bf16", "tf32", "e4m3", "e5m2"},
+                    llvm::none_of(std::array{"bf16", "tf32", "e4m3", "e5m2", "ue8m0"},
                                   [&](StringRef exact) { return opcode.contains(exact); }) &&
                     (!type.isFloat() || held.kind == Type::Bits);
   bool agrees = held.kind == Type::Bits || type.kind == Type::Bits ||
@@ -305,9 +305,9 @@ void Decoder::requireArchitecture(unsigned first) {
     fail("needs .target sm_" + llvm::Twine(first) + " or later");
 }
 
-void Decoder::requireTarget(StringRef needed) {
-  if (!target.starts_with(needed))
-    fail("needs .target " + needed);
+void Decoder::requireTarget(Words choices) {
+  if (!llvm::is_contained(choices, target))
+    fail("needs .target " + llvm::join(choices, " or "));
 }
 
 } // namespace raddle::emulator

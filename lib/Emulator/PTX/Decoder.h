@@ -53,6 +53,7 @@ public:
   size_t countOperands() const { return operands.size(); }
   /// The length of the operand `ahead` of the next one if it is a vector, or else 0.
   unsigned peekVector(unsigned ahead = 0) const;
+  bool peekAddress() const { return hasOperand() && operands.front().kind == Operand::Address; }
   bool peekPredicate() const { return hasOperand() && operands.front().bits == 1; }
   Slot dest(Type type);
   /// Takes `d` or `d|p`.
@@ -73,7 +74,7 @@ public:
   /// Takes `.sync.aligned`, which the whole warp must execute together.
   void requireAligned();
   Kernel &getKernel() { return names.getKernel(); }
-  void requireTarget(llvm::StringRef needed);
+  void requireTarget(Words choices);
   void requireArchitecture(unsigned first);
   void setKind(Instruction::Kind kind) { instruction.kind = kind; }
   void setFlow(Instruction::Flow flow) { instruction.flow = flow; }

@@ -123,6 +123,8 @@ struct Kernel {
   uint32_t minBlocksPerSm = 1;
   bool explicitCluster = false;
   unsigned architecture = 0;
+  /// The `.cta_group` of its tcgen05 instructions, or 0.
+  unsigned tensorGroup = 0;
   std::map<unsigned, std::string> sourceFiles;
 
   uint32_t staticSharedBytes() const { return dynamicSharedStart - reservedSharedBytes; }

@@ -66,8 +66,8 @@ private:
         architecture > chip.capability || (!digits.empty() && architecture != chip.capability))
       lexer.fail(line, "the emulated device is sm_" + llvm::Twine(chip.capability) +
                            " and cannot run '" + scope.target + "'");
-    else if (architecture > 90)
-      lexer.fail(line, "'" + scope.target + "' is not emulated; use a .target up to sm_90");
+    else if (architecture > 100)
+      lexer.fail(line, "'" + scope.target + "' is not emulated; use a .target up to sm_100");
     while (lexer.take(","))
       lexer.expect(Token::Word, "a target option");
     lexer.expect(".address_size");

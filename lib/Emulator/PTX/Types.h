@@ -34,6 +34,8 @@ struct Type {
     E5M2,
     E4M3Fnuz,
     E5M2Fnuz,
+    UE8M0,
+    E2M1,
     F16,
     BF16,
     TF32,
@@ -95,7 +97,7 @@ inline double decodeFloat(uint64_t raw, Type type) {
 /// Rounds `value` to one element of `type`. NaN becomes the GPU's canonical one.
 inline uint64_t encodeFloat(double value, Type type, Rounding rounding = nearestEven) {
   if (std::isnan(value))
-    return lowBits(type.bits - 1);
+    return lowBits(type.bits - (type.kind != Type::UE8M0));
   if (type.kind == Type::F32 && rounding == nearestEven)
     return std::bit_cast<uint32_t>(static_cast<float>(value));
   return encodeAnyFloat(value, type, rounding);

@@ -145,7 +145,9 @@ bool Shadow::scan(Records &records, const Probe &probe, uint64_t address, uint16
     }
     const Clock &fenced = owner ? probe.known.sharedFenced : probe.known.globalFenced;
     bool isCopy = earlier.route == Route::Copy;
+    // Triton lets TMA overwrite the address of an allocation, which it has read.
     if (event.route == Route::AsyncProxy && earlier.writes() &&
+        !earlier.instruction->opcode.starts_with("tcgen05") &&
         (isCopy ? !probe.actor.warp->launch.waives(WaiveCopyFence)
                 : earlier.route == Route::Thread) &&
         fenced.findBehind(earlier.row, record.lanes, earlier.time)) {
@@ -268,7 +270,8 @@ void Shadow::markBarrier(uint32_t offset, bool isValid) {
 void Shadow::checkExit(const Actor &actor, const Clock &reached) const {
   auto mayComeLate = [&](const Record &record) {
     const Event &event = *record.event;
-    return (event.route == Route::AsyncProxy || event.position != owner->position) &&
+    bool isCommit = event.route == Route::Barrier && event.row != event.issuer;
+    return (event.route == Route::AsyncProxy || isCommit || event.position != owner->position) &&
            reached.findBehind(event.row, record.lanes, event.time);
   };
   for (const auto &[number, page] : pages)

@@ -13,7 +13,21 @@ namespace raddle::emulator {
 class Timeline {
 public:
   /// A warp's rows. That of wgmma is used only in the first warp of a group.
-  enum Track : uint8_t { Threads, Copies, BulkReads, BulkWrites, Wgmmas, TrackCount };
+  /// Each kind of tcgen05 work has two: what is over, and what lies before a fence.
+  enum Track : uint8_t {
+    Threads,
+    Copies,
+    BulkReads,
+    BulkWrites,
+    Wgmmas,
+    Mmas,
+    FencedMmas,
+    TensorLoads,
+    FencedTensorLoads,
+    TensorStores,
+    FencedTensorStores,
+    TrackCount
+  };
 
   /// The rows of the tracks lie `stride` apart.
   Timeline(Row first, Row stride, LaneMask wholeWarp)

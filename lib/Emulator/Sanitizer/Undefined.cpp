@@ -3,6 +3,7 @@
 #include "Sanitizer/Undefined.h"
 
 #include "Machine/Cluster.h"
+#include "Machine/TensorMemory.h"
 
 #include "llvm/Support/FormatVariadic.h"
 
@@ -46,6 +47,8 @@ void UndefinedValues::checkUse(const Actor &actor, Slot slot, LaneMask lanes, ui
       std::string what =
           doubt.origin->opcode.starts_with("shfl")
               ? formatv("shuffle from lane {0}, which takes no part,", doubt.source).str()
+          : doubt.origin->opcode.starts_with("tcgen05")
+              ? "read of uninitialised " + describeTensorAddress(doubt.source)
               : formatv("read of uninitialised shared memory at offset {0}",
                         doubt.source - reservedSharedBytes)
                     .str();
@@ -117,7 +120,7 @@ void UndefinedValues::compute(const Actor &actor, LaneMask lanes, LaneMask doubt
   unsigned half = 0;
   if (StringRef(instruction.opcode).ends_with("x2") && instruction.writes.size() == 1 &&
       !instruction.opcode.starts_with("set") && !instruction.opcode.starts_with("cvt"))
-    half = 16;
+    half = StringRef(instruction.opcode).ends_with("f32x2") ? 32 : 16;
   for (unsigned lane : Lanes{lanes}) {
     llvm::SmallVector<Doubt, 4> doubts;
     Doubt any;

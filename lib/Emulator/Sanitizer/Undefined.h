@@ -25,7 +25,7 @@ public:
   struct Doubt {
     uint64_t bits = 0;
     const Instruction *origin = nullptr;
-    /// The address in shared memory, or the lane.
+    /// The address in shared or tensor memory, or the lane.
     uint32_t source = 0;
   };
 

@@ -27,6 +27,7 @@ class LaunchConfig(c.Structure):
 
 # The values of CUtensorMapDataType, CUfunction_attribute and CUlaunchAttributeID.
 DATA_TYPES = {"int8": 0, "uint8": 0, "float16": 6, "float32": 7, "float64": 8, "bfloat16": 9}
+DATA_TYPES["float8_e4m3fn"] = DATA_TYPES["uint8"]
 MAX_DYNAMIC_SHARED = 8
 CLUSTER_DIMENSION = 4
 

@@ -24,16 +24,19 @@ TYPE_NAMES = {
     "int16": "i16",
     "int32": "i32",
     "int64": "i64",
+    "uint8": "u8",
     "uint32": "u32",
     "uint64": "u64",
 }
 
 # The rules of the ISA that Triton's code breaks, with their values in `emulator::Waiver`.
 WAIVERS = {"parity": 1, "cp-async-fence": 2, "unused-mbarrier": 4, "repeated-setmaxnreg": 8}
+TENSOR_WAIVERS = {"tensor-fence": 16, "mma-order": 64, "late-commit": 128}
 
 TARGETS = {
     "sm_80": GPUTarget("cuda", 80, 32),
     "sm_90a": GPUTarget("cuda", 90, 32),
+    "sm_100a": GPUTarget("cuda", 100, 32),
     "gfx942": GPUTarget("hip", "gfx942", 64),
     "gfx950": GPUTarget("hip", "gfx950", 64),
 }
@@ -65,7 +68,7 @@ class Program:
     For AMD, `buffers` lets Triton use buffer instructions, and `to_lds` loads straight to LDS.
     """
 
-    waivers = sum(WAIVERS.values())
+    waivers = sum(WAIVERS.values()) + sum(TENSOR_WAIVERS.values())
 
     def __init__(
         self, kernel, *arguments, target="sm_90a", buffers=False, to_lds=False, **keywords
