@@ -41,7 +41,7 @@ def test_the_cover_has_every_pair_of_values():
 
 @pytest.mark.filterwarnings(
     "error:.*program order:raddle.FallbackWarning",
-    "ignore:.*declared unaligned:raddle.FallbackWarning",  # odd sizes take a slower copy
+    "ignore:.*not aligned to 16:raddle.FallbackWarning",  # odd sizes take a slower copy
 )
 @pytest.mark.parametrize(
     ("size", "lengths", "kv_heads", "causal", "dtype"),

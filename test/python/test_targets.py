@@ -101,3 +101,27 @@ def test_an_export_finds_the_driver_and_the_target(tmp_path):
     result = run_tool(program, env={"RADDLE_CUDA_DRIVER": "a.so", "RADDLE_HIP_DRIVER": "b.so"})
     assert result.returncode == 1
     assert "CUDA driver: a.so" in result.stdout and "HIP driver: b.so" in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("depth", "held", "advice"),
+    [
+        (128, 1, "use a smaller tile or fewer stages\n"),
+        (256, 1, "use a smaller tile\n"),
+        (32, 30_000, r"this local array, with 120000 bytes; make it smaller\n.*rd\.local"),
+    ],
+)
+def test_a_kernel_that_does_not_fit_gets_advice_that_helps(depth, held, advice):
+    @rd.kernel
+    def product(x: rd.Array, y: rd.Array):
+        for m in rd.grid(y.shape[0], step=128):
+            table = rd.local(held)
+            table.scatter(rd.arange(128) * m, 1.0)
+            s = rd.full((128, 128), table[m])
+            for k in range(0, x.shape[1], depth):
+                s += x.load((m, k), (128, depth)) @ x.load((k, 0), (depth, 128))
+            y.store((m, 0), s)
+
+    x = rd.Spec((4096, 4096), rd.float16)
+    with pytest.raises(rd.CompileError, match=advice):
+        rd.compile(product, x, x, target="sm_86", mapping=rd.Mapping(stages=2))

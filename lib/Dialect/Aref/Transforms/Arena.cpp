@@ -17,12 +17,30 @@ int64_t aref::getBytes(CreateOp ring) {
 }
 
 void aref::reportShortage(ArrayRef<CreateOp> rings, int64_t used, const Target &target) {
-  CreateOp largest = *std::ranges::max_element(rings, {}, getBytes);
-  largest.emitError("the kernel needs ")
-      << used << " bytes of shared memory, " << used - target.sharedBytes << " more than the "
-      << target.sharedBytes << " that " << target.name << " has; the largest part is the ring "
-      << "of this tile, with " << largest.getDepth() << " x " << getSlotBytes(largest.getType())
-      << " bytes; use a smaller tile" << (largest.getDepth() > 1 ? " or fewer stages" : "");
+  CreateOp ring = *std::ranges::max_element(rings, {}, getBytes);
+  Operation *largest = ring;
+  int64_t bytes = getBytes(ring);
+  ring->getParentOfType<func::FuncOp>().walk([&](AllocOp alloc) {
+    if (int64_t own = alloc.getBytesAttr().getInt(); own > bytes) {
+      largest = alloc;
+      bytes = own;
+    }
+  });
+  int64_t excess = used - target.sharedBytes;
+  InFlightDiagnostic error = largest->emitError("the kernel needs ")
+                             << used << " bytes of shared memory, " << excess << " more than the "
+                             << target.sharedBytes << " that " << target.name
+                             << " has; the largest part is ";
+  if (isa<AllocOp>(largest)) {
+    error << "this local array, with " << bytes << " bytes; make it smaller";
+    return;
+  }
+  int64_t spare = 0;
+  for (CreateOp each : rings)
+    spare += getBytes(each) - getSlotBytes(each.getType());
+  error << "the ring of this tile, with " << ring.getDepth() << " x "
+        << getSlotBytes(ring.getType()) << " bytes; use a smaller tile"
+        << (spare >= excess ? " or fewer stages" : "");
 }
 
 static int64_t getAllocatedBytes(Operation *kernel) {

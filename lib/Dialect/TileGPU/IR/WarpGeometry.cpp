@@ -183,7 +183,7 @@ std::optional<std::string> tilegpu::findClassObstacle(MemRefType array) {
   if (!tile::getUnitAxis(array))
     return "the array has no axis of unit stride";
   if (!tile::isAligned(array))
-    return "the array is declared unaligned";
+    return "the array is empty or not aligned to 16 bytes";
   return std::nullopt;
 }
 
