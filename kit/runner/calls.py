@@ -4,7 +4,14 @@ import importlib
 from collections.abc import Sequence
 from typing import Any
 
-from runner import matmul_calls, moe_calls, retrieval_calls, sparse_calls, switching_calls
+from runner import (
+    matmul_calls,
+    moe_calls,
+    ranking_calls,
+    retrieval_calls,
+    sparse_calls,
+    switching_calls,
+)
 from runner.cases import TARGETS, Case
 from runner.check import Setup
 from runner.package import CODE, import_package
@@ -14,6 +21,7 @@ from runner.timing import time_pair
 MODULES = [
     matmul_calls,
     moe_calls,
+    ranking_calls,
     retrieval_calls,
     sparse_calls,
     switching_calls,
