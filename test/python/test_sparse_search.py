@@ -11,6 +11,7 @@ from retrieving import assert_same_results, best, collection, queries, score
 
 import raddle as rd
 from benchmarks.sparse import compile_search, count_workspace
+from raddle.ops import _sparse_search
 
 pytestmark = pytest.mark.filterwarnings("error::raddle.FallbackWarning")
 
@@ -181,13 +182,17 @@ def test_a_saved_search_takes_any_index(emulator, matrix, tmp_path):
 
 
 def test_blocks_that_no_term_reaches_are_not_scanned():
-    def count_accesses(rows):
+    lines = Path(_sparse_search.__file__).read_text().splitlines()
+    [scan] = [number for number, line in enumerate(lines, 1) if "sums.load(" in line]
+
+    def count_reads(rows):
         matrix = scipy.sparse.csr_array((np.ones(8, "f4"), (rows, [0] * 8)), (2**16, 1))
         with rd.emulate(harness.TARGET, sms=1, bank_conflicts=True) as accesses:
             check(matrix, *one_term(1), 8)
-        return sum(each.executions for each in accesses if each.file.endswith("_sparse_search.py"))
+        own = [each for each in accesses if each.file.endswith("_sparse_search.py")]
+        return sum(each.executions for each in own if each.line == scan)
 
-    assert count_accesses(np.arange(8)) < 0.75 * count_accesses(np.arange(8) * 2**13)
+    assert 0 < 8 * count_reads(np.arange(8)) == count_reads(np.arange(8) * 2**13)
 
 
 @pytest.mark.parametrize(
