@@ -176,9 +176,9 @@ def test_torch_compile_takes_a_search_whole_and_keeps_its_check(interpreter, mat
 
 def test_a_saved_search_takes_any_index(emulator, matrix, tmp_path):
     compile_search(10, harness.TARGET).save(tmp_path / "search.rdl")
-    lists, asked = rd.SparseIndex.from_csr(matrix[:300]).lists, queries([3, 0, 9], TERMS)
-    results = rd.load(tmp_path / "search.rdl")(*lists, *asked, 7)
-    assert_same_results(results, best(matrix[:300], *asked, 7))
+    lists, asked = rd.SparseIndex.from_csr(matrix[:99]).lists, queries([3, 0, 9], TERMS)
+    results = rd.load(tmp_path / "search.rdl")(*lists, *asked, 120)
+    assert_same_results(results, best(matrix[:99], *asked, 120))
 
 
 def test_blocks_that_no_term_reaches_are_not_scanned():

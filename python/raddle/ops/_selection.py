@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 import raddle as rd
+from raddle.host.symbols import combine
 from raddle.ops._key_pool import NOTHING, THREADS, Pool, Scalar, read_ids, read_scores
 from raddle.ops._rows import size_class
 
@@ -62,6 +63,11 @@ def merge_runs(
         ceilings[query] = rd.min(best)
 
 
+def _least(a: Any, b: Any) -> Any:
+    """Unlike `min`, it does not bind a saved call to the example's side."""
+    return combine("min", a, b)
+
+
 def select(
     kernel: Any, arguments: tuple[Any, ...], scores: Any, ids: Any, documents: Any, shortest: int
 ) -> None:
@@ -71,7 +77,7 @@ def select(
     ceiling, for each run, to `found[Q, runs, k]`, which is flat. A run is worth its merging if it
     has about `shortest` documents or more.
     """
-    queries, wanted = ids.shape[0], min(ids.shape[1], documents)
+    queries, wanted = ids.shape[0], _least(ids.shape[1], documents)
     # Flat arrays have one class whatever `k` is.
     results = [None if each is None else each.reshape(each.size) for each in (scores, ids)]
     ceilings = rd.empty(queries, rd.int64, like=ids)
@@ -79,14 +85,13 @@ def select(
     if wanted == 0 or queries == 0:
         return
 
-    target, page = rd.target(), min(wanted, PAGE)
+    target, page = rd.target(), _least(wanted, PAGE)
     mapping = rd.Mapping(groups=1 if target.name.startswith("gfx") else 2, order=1)
     kept = size_class(wanted, _KEPT) or PAGE
-    with rd.tuning():
-        runs = rd.cdiv(_RUNS_PER_PROCESSOR * target.processors, queries)
-        runs = min(runs, rd.cdiv(documents, shortest), _MOST_MERGED // page)
+    runs = rd.cdiv(_RUNS_PER_PROCESSOR * target.processors, queries)
+    runs = _least(_least(runs, rd.cdiv(documents, shortest)), _MOST_MERGED // page)
     found = rd.empty(queries * runs * page, rd.int64, like=ids)
     for index in range(rd.cdiv(wanted, PAGE)):
-        common = ceilings, found, runs, min(wanted - index * PAGE, PAGE), kept
+        common = ceilings, found, runs, _least(wanted - index * PAGE, PAGE), kept
         kernel(*arguments, *common, mapping=mapping)
         merge_runs(*results, index * PAGE, *common, mapping=mapping)
