@@ -9,6 +9,7 @@ from runner import (
     moe_calls,
     ranking_calls,
     retrieval_calls,
+    serving_calls,
     sparse_calls,
     switching_calls,
 )
@@ -23,6 +24,7 @@ MODULES = [
     moe_calls,
     ranking_calls,
     retrieval_calls,
+    serving_calls,
     sparse_calls,
     switching_calls,
 ]

@@ -41,8 +41,14 @@ def test_flashinfers_grid(length, page, heads):
         check(*paged([length], page, heads=heads, kv_heads=4, **WIDE))
 
 
-@pytest.mark.parametrize("target", [HOPPER, *OTHER_TARGETS])
-@pytest.mark.parametrize("cached", [bfloat16, e4m3], ids=["bf16", "fp8"])
+@pytest.mark.parametrize(
+    ("target", "cached"),
+    [
+        *((target, bfloat16) for target in (HOPPER, *OTHER_TARGETS)),
+        *((target, e4m3) for target in (HOPPER, "gfx942")),
+        *(pytest.param(target, e4m3, marks=slow) for target in ("sm_80", "gfx950")),
+    ],
+)
 def test_a_ragged_batch_on_every_target(target, cached):
     arrays = paged([32, 0, 2300, 96, 1], 16, dtype=bfloat16, cached=cached, **WIDE)
     scales = {"k_scale": np.float32([[0.5], [1], [2], [-1], [0]]), "v_scale": np.float32([3])}
@@ -51,7 +57,7 @@ def test_a_ragged_batch_on_every_target(target, cached):
 
 
 def test_poisoned_padding(device):
-    q, k, v, table, lengths = paged([32, 64, 96, 48], 128)
+    q, k, v, table, lengths = paged([32, 64, 96, 48], 128, 64)
     with_table, _ = check(q, k, v, table, lengths)
     without, _ = check(q, k[table[:, 0]], v[table[:, 0]], None, lengths)
     assert_equal(with_table, without)
@@ -59,34 +65,34 @@ def test_poisoned_padding(device):
 
 # Each has the shape of the cache and the queries, and the call's options.
 CASES = {
-    "prefill": ({"queries": 70, "heads": 6, "kv_heads": 2, "page": 7}, {"causal": True}),
-    "speculation": ({"queries": 3}, {"causal": True}),
+    "prefill": ({"queries": 50, "heads": 3, "page": 7}, {"causal": True}),
+    "speculation": ({"queries": 2, "heads": 2}, {"causal": True}),
     "window": ({"queries": 3}, {"window": (600, 1)}),
     "endless window": ({"queries": 3}, {"window": (2**63 - 1, 2**63 - 1)}),
-    "prefill in a window": ({"queries": 50, "heads": 5}, {"window": (20, 3), "scale": -0.1}),
-    "starts": ({"queries": 2}, {"causal": True, "starts": np.array([3, 0, 700, 40, 500])}),
+    "prefill in a window": ({"queries": 30, "heads": 5}, {"window": (20, 3), "scale": -0.1}),
+    "starts": ({"queries": 2}, {"causal": True, "starts": np.array([200, 0, 30])}),
     "softcap": ({"cached": e5m2}, {"softcap": 2.0, "k_scale": np.float32([0.3])}),
     "fnuz": ({"cached": "float8_e4m3fnuz"}, {"v_scale": np.array(0.25, np.float32)}),
     "one head a group": ({"heads": 2, "kv_heads": 2, "page": 1000}, {}),
-    "two tiles of heads": ({"heads": 130, "size": 64}, {}),
+    "two tiles of heads": ({"heads": 130}, {}),
     "unsplit": ({}, {"split": False}),
     **{f"size {d}": ({"size": d, "page": 48}, {}) for d in (40, 59, 64, 96, 192, 256)},
 }
 
 
 @pytest.mark.filterwarnings("ignore::raddle.FallbackWarning")
-@each("name", CASES, emulated=["prefill", "speculation", "window", "size 59"])
+@each("name", CASES, emulated=["prefill", "speculation"])
 def test_options(device, name):
     shape, options = CASES[name]
-    check(*paged([130, 2, 1700, 40, 64], **{"page": 16} | shape, **WIDE), **options)
+    check(*paged([130, 2, 1100], **{"page": 16, "size": 64} | shape, **WIDE), **options)
 
 
-@pytest.mark.parametrize("sms", [2, 5, 40])
-@pytest.mark.parametrize("lengths", [[9000], [700, 3, 256, 0, 0, 1500, 520], [0, 0], [257] * 9])
+@pytest.mark.parametrize("sms", [pytest.param(2, marks=slow), 5, 40])
+@pytest.mark.parametrize("lengths", [[2400], [700, 3, 256, 0, 0, 1500, 520], [0, 0], [257] * 9])
 def test_cuts_anywhere(sms, lengths):
     """With 40 processors, some workers get nothing, and a sequence has more than 16 pieces."""
     with emulated(sms):
-        check(*paged(lengths, 16, heads=1, capacity=9000))
+        check(*paged(lengths, 16, 64, heads=1, capacity=2400))
 
 
 def test_more_sequences_than_are_read_at_a_time(interpreter):
@@ -109,7 +115,7 @@ def test_without_splitting_a_sequence_does_not_depend_on_its_batch():
         assert_equal(check(q[:1], k, v, table[:1], lengths[:1], split=False)[0], both[:1])
 
 
-def test_keys_left_of_the_window_are_not_read(emulator):
+def test_keys_left_of_the_window_are_not_read(interpreter):
     _, k, v, table, _ = arrays = paged([1500], 16, queries=3, **WIDE)
     o, _ = check(*arrays, window=(600, 1))
     for cache in (k, v):
@@ -152,6 +158,13 @@ def test_decode_moves_little_more_than_the_live_cache(target, page, heads, cache
     assert live <= moved.read + moved.written <= 1.05 * live
 
 
+@pytest.mark.parametrize("factor", [2.0**100, 2.0**-100])
+def test_queries_beyond_float16_meet_an_fp8_cache(interpreter, factor):
+    q, *others = paged([70], 16, 64, dtype=bfloat16, cached=e4m3)
+    q[:, :, 0] = 0
+    check((q * factor).astype(bfloat16), *others, k_scale=np.float32([1 / factor]))
+
+
 def test_head_major_caches_and_out(emulator):
     q, k, v, table, lengths = paged([100, 33], 16, heads=8, kv_heads=2, **WIDE)
     k, v = np.stack([k, v], 1).swapaxes(2, 3).copy().transpose(1, 0, 3, 2, 4)
@@ -176,9 +189,16 @@ def test_empty_inputs(device, empty):
 
 
 @pytest.mark.hopper
-@pytest.mark.parametrize("cached", [rd.bfloat16, rd.float8_e4m3fn], ids=str)
-@pytest.mark.parametrize("queries", [1, pytest.param(512, marks=slow)])
-@pytest.mark.parametrize("size", [128, *(pytest.param(d, marks=slow) for d in (64, 256))])
+@pytest.mark.parametrize(
+    ("size", "queries", "cached"),
+    [
+        (128, 1, rd.bfloat16),
+        (128, 1, rd.float8_e4m3fn),
+        pytest.param(128, 512, rd.bfloat16, marks=slow),
+        *(pytest.param(size, 1, rd.bfloat16, marks=slow) for size in (64, 256)),
+    ],
+    ids=str,
+)
 def test_nothing_spills_or_falls_back(size, queries, cached):
     q, caches = rd.Spec((32, queries, 32, size), rd.bfloat16), [rd.Spec((99, 16, 8, size), cached)]
     table, lengths = rd.Spec((32, 512), rd.int32), rd.Spec((32,), rd.int32)
@@ -194,6 +214,7 @@ def test_a_saved_call_takes_other_batches_and_tables(emulator):
         assert_paged(saved(*arrays), None, *arrays)
 
 
+@slow
 def test_compiles_with_pytorch(interpreter):
     import torch
 

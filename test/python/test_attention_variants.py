@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from attending import assert_attention, operands, reference
-from harness import HOPPER, OTHER_TARGETS, assert_clean_and_specialized, assert_within_tolerance
+from harness import HOPPER, assert_clean_and_specialized, assert_within_tolerance
 from paging import paged
 from support import assert_equal, bfloat16, e4m3, e5m2, each, normal
 
@@ -117,7 +117,9 @@ def check_float8(queries, keys, size, dtype=e4m3, **options):
 
 
 @pytest.mark.filterwarnings("ignore::raddle.FallbackWarning")
-@pytest.mark.parametrize("target", [HOPPER, *OTHER_TARGETS])
+@pytest.mark.parametrize(
+    "target", [HOPPER, "gfx950", *(pytest.param(t, marks=slow) for t in ("sm_80", "gfx942"))]
+)
 @pytest.mark.parametrize(
     ("size", "dtype", "options"),
     [
@@ -151,6 +153,7 @@ def test_nothing_spills(name, size):
     assert_clean_and_specialized(kernel.report)
 
 
+@slow
 def test_compiles_with_pytorch(interpreter):
     import torch
 

@@ -12,7 +12,10 @@ import raddle as rd
 from raddle import language
 
 
-@pytest.mark.parametrize("page", ["tutorial.md", "library.md", "matmul.md", "sparse.md"])
+@pytest.mark.parametrize(
+    "page",
+    ["tutorial.md", "library.md", "matmul.md", "sparse.md", "serving.md", "attention-variants.md"],
+)
 def test_the_code_of_a_page_runs(emulator, tmp_path, monkeypatch, page):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
     assert blocks

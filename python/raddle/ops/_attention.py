@@ -89,14 +89,21 @@ def attention_tiles(
         attend_tile(arrays, (queries, keys), m, scoring, TILE)
 
 
-def choose_tile(head_size: Any, is_masked: bool, is_varied: bool = False) -> tuple[int, int, int]:
-    """Queries, keys and the padded head size. A shorter step leaves a variant registers."""
+def choose_tile(
+    head_size: Any, is_masked: bool, has_mods: bool = False, is_float8: bool = False
+) -> tuple[int, int, int]:
+    """Queries, keys and the padded head size.
+
+    The caller's functions, and values that threads widen, get their registers from a shorter step.
+    """
     size = next(size for size in TILES if head_size <= size)
     if not multiplies_from_shared(rd.target()):
         # Operands pass through registers, and a step's keys and values stay within 32 KB.
-        return 128, 64 if size <= (64 if is_varied else 128) else 32, size
-    if is_varied:
+        return 128, 64 if size <= (64 if has_mods or is_float8 else 128) else 32, size
+    if has_mods:
         return 128, 96 if size <= 64 else 64 if size <= 128 else 32, size
+    if is_float8:
+        return 128, 128 if size <= 128 else 32, size
     queries, keys, masked_keys = TILES[size]
     return queries, masked_keys if is_masked else keys, size
 
@@ -138,6 +145,6 @@ def attention(
 
     o: rd.Array = rd.empty(q.shape, dtype, like=q)
     lse = rd.empty((batch, heads, queries), rd.float32, like=q) if return_lse else None
-    tile = choose_tile(size, options.is_masked, q.dtype.is_float8 or any(variant.mods))
+    tile = choose_tile(size, options.is_masked, any(variant.mods), q.dtype.is_float8)
     attention_tiles(q, k, v, o, lse, *options, tile, *variant)
     return o if lse is None else (o, lse)
