@@ -33,6 +33,7 @@ from raddle.language import shapes as shapes
 from raddle.language.arrays import Array, local
 from raddle.language.bits import bitcast, unpack
 from raddle.language.creation import arange, full, zeros
+from raddle.language.derivatives import derivative
 from raddle.language.elementwise import (
     abs,
     cdiv,
@@ -72,9 +73,10 @@ else:
 __all__ = [
     "Array", "CompileError", "Const", "DType", "Tile",
     "abs", "arange", "argmax", "argmin", "argsort", "bfloat16", "bitcast", "bool", "broadcast_to",
-    "cdiv", "ceil", "concatenate", "cumsum", "dot", "erf", "exp", "exp2", "float8_e4m3fn",
-    "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz", "float16", "float32", "float64", "floor",
-    "fma", "full", "grid", "inf", "int8", "int16", "int32", "int64", "local", "log", "log2", "max",
+    "cdiv", "ceil", "concatenate", "cumsum", "derivative", "dot", "erf", "exp", "exp2",
+    "float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz", "float16", "float32",
+    "float64", "floor", "fma",
+    "full", "grid", "inf", "int8", "int16", "int32", "int64", "local", "log", "log2", "max",
     "maximum", "min", "minimum", "nan", "round", "rsqrt", "sort", "sqrt", "static_range", "sum",
     "take_along_axis", "tanh", "topk", "uint8", "uint16", "uint32", "uint64", "unpack", "where",
     "zeros",
