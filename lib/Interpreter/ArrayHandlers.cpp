@@ -2,6 +2,7 @@
 
 #include "Machine.h"
 
+#include "raddle/Dialect/TileGPU/IR/Adding.h"
 #include "raddle/Dialect/TileGPU/IR/TileGPU.h"
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -95,7 +96,7 @@ static Step store(tile::StoreOp op, Role &role) {
 
 static Step bufferedStore(tilegpu::BufferedStoreOp op, Role &role) {
   Tile tile = role.getTile(op.getValue());
-  accessBox(Transfer::Write, op, role, tile);
+  accessBox(tilegpu::isAddingStore(op) ? Transfer::Add : Transfer::Write, op, role, tile);
   return Step::Done;
 }
 

@@ -156,12 +156,12 @@ def small_integers(shape, seed, dtype=np.float32):
     return np.random.default_rng(seed).integers(-3, 4, shape).astype(dtype)
 
 
-def assert_within_tolerance(actual, exact, plain):
-    """The largest error against float64 is at most twice that of a plain implementation."""
+def assert_within_tolerance(actual, exact, plain, factor=2):
+    """The largest error against float64 is at most `factor` times a plain implementation's."""
     __tracebackhide__ = True
     assert exact.dtype == np.float64
     assert actual.shape == exact.shape
-    allowed = 2 * np.abs(plain - exact).max(initial=0)
+    allowed = factor * np.abs(plain - exact).max(initial=0)
     error = np.abs(actual - exact)
     wrong = np.argwhere(~(error <= allowed))  # NaN is wrong
     if len(wrong):

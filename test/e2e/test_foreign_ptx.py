@@ -175,6 +175,21 @@ def test_boxes_are_padded_with_zeros(driver, box, shift):
     np.testing.assert_array_equal(out.reshape(box), padded[window])
 
 
+SUMMED = [(2, np.float16), (3, bfloat16), (4, np.float32), (5, np.float32)]
+
+
+@pytest.mark.parametrize(("rank", "dtype"), SUMMED)
+def test_blocks_add_to_one_box(driver, rank, dtype):
+    box = (*[1] * (rank - 2), 8, 32)
+    x, parts = integers(*[2] * (rank - 2), 6, 24, dtype=dtype), integers(3, 8, 32, dtype=dtype)
+    expected = x.copy()
+    expected[(1,) * (rank - 2)][1:, 8:] += parts.sum(0)[:5, :16]
+    program = Program(kernels.add_box, Tiled(x, box), parts, RANK=rank, SIZE=256)
+    assert f"cp.reduce.async.bulk.tensor.{rank}d" in program.code
+    program.run(driver, 3)
+    np.testing.assert_array_equal(x, expected)
+
+
 @pytest.mark.parametrize(("first", "rows"), [(0, 40), (5, 19), (30, 10), (7, 0)])
 def test_ragged_tensor_maps(driver, first, rows):
     """Two further axes with huge strides cancel out, modulo 2^64, and bound the batch's rows."""

@@ -13,8 +13,8 @@ import test_foreign_cute as cute
 import test_foreign_ptx as triton
 from builder import ArrayType, kernel
 from forms import CALIBRATED, EXCEPTIONS, VARIABLE, read_forms
-from harness import EXAMPLES, Output, small_integers
 from gemms import COLUMNS, TRANSPOSED, UNALIGNED, Gemm
+from harness import EXAMPLES, Output, small_integers
 from test_examples import check_attention
 
 
@@ -38,6 +38,8 @@ def run_foreign_kernels(driver):
         triton.test_matrix_descriptors(driver, swizzle, *transposes)
     for box in triton.BOXES:
         triton.test_boxes_are_padded_with_zeros(driver, box, shift=-1)
+    for summed in triton.SUMMED:
+        triton.test_blocks_add_to_one_box(driver, *summed)
     triton.test_operand_types(driver, np.float16, "f16")
     triton.test_ragged_tensor_maps(driver, first=5, rows=19)
     triton.test_pointer_matmul(driver)

@@ -175,9 +175,9 @@ static void lowerCopy(CopyOp op, Operands<CopyOp> in, Emitter &e) {
   SharedType type = op.getDestination().getType();
   Value tile = in.getDestination()[0];
   if (op.getPath() == CopyPath::Engine)
-    return e.vendor.getRoles()->fetchTile(e, op, tile,
-                                          Window(op, in, e).getMapIndices(Point(2, e.i32(0))),
-                                          in.getBarriers()[0], in.getIndex()[0]);
+    return e.vendor.getRoles()->fetchTile(
+        e, op, tile, Window(op, in, e).getMapIndices(Point(type.getRank(), e.i32(0))),
+        in.getBarriers()[0], in.getIndex()[0]);
   if (op.getPath() == CopyPath::Stream)
     return streamTile(Window(op, in, e), type, tile, e);
 

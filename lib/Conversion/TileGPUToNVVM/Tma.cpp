@@ -3,6 +3,8 @@
 #include "Nvidia.h"
 #include "Ptx.h"
 
+#include "raddle/Dialect/TileGPU/IR/Adding.h"
+
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 
 using namespace mlir;
@@ -51,7 +53,9 @@ void Nvidia::fetchTile(Emitter &e, CopyOp op, Value tile, ArrayRef<Int> indices,
                        Value index) const {
   SharedLayout layout = op.getDestination().getType().getLayout();
   const TensorMap &map = e.kernel.tensorMaps.at(op).first;
-  int64_t lines = map.box[1], perPanel = layout.extents[1 - layout.innerAxis] / lines;
+  bool isLine = layout.getRank() == 1;
+  int64_t lines = isLine ? 1 : map.box[1];
+  int64_t perPanel = isLine ? 1 : layout.extents[1 - layout.innerAxis] / lines;
   int64_t boxes = perPanel * layout.extents[layout.innerAxis] / layout.width;
   int64_t sharers = op.getMulticast() ? getClusterSize(op) : 1;
   Point corner = narrow(e, indices);
@@ -61,7 +65,8 @@ void Nvidia::fetchTile(Emitter &e, CopyOp op, Value tile, ArrayRef<Int> indices,
     Int box = sharers > 1 ? e(getClusterRank(e)) + first : e.i32(first);
     Point point = corner;
     point[map.axes[0]] = point[map.axes[0]] + box / perPanel * layout.width;
-    point[map.axes[1]] = point[map.axes[1]] + box % perPanel * lines;
+    if (!isLine)
+      point[map.axes[1]] = point[map.axes[1]] + box % perPanel * lines;
 
     Ptx ptx(e);
     std::string guard = ptx.guard(first + sharers <= boxes ? e.getTrue() : box.below(boxes));
@@ -80,14 +85,17 @@ void Nvidia::fetchTile(Emitter &e, CopyOp op, Value tile, ArrayRef<Int> indices,
 // Groups of stores belong to the thread that commits them, which is the warp's elected one.
 
 void Nvidia::storeBoxes(Emitter &e, Operation *op, ArrayRef<StoredBox> boxes) const {
+  bool adds = isAddingStore(op);
   fenceSharedForAsync(e);
   syncWarp(e);
   e.when(elect(e), [&] {
     for (const auto &[offset, indices, mask] : boxes) {
       Ptx ptx(e);
       std::string guard = ptx.guard(mask), to = nameBox(e, ptx, op, narrow(e, indices));
-      ptx.emit(formatv("{0}cp.async.bulk.tensor.{1}d.global.shared::cta.bulk_group {2}, [{3}];",
-                       guard, indices.size(), to, ptx.in(e.getSharedPointer(offset))));
+      ptx.emit(
+          formatv("{0}cp{1}.async.bulk.tensor.{2}d.global.shared::cta{3}.bulk_group {4}, [{5}];",
+                  guard, adds ? ".reduce" : "", indices.size(), adds ? ".add" : "", to,
+                  ptx.in(e.getSharedPointer(offset))));
     }
     Ptx(e).emit("cp.async.bulk.commit_group;");
   });

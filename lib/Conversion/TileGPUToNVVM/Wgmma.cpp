@@ -4,6 +4,7 @@
 #include "Ptx.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/Matchers.h"
 
 using namespace mlir;
@@ -166,6 +167,16 @@ static bool followsArithmetic(WaitOp wait) {
   return false;
 }
 
+/// Whether the sum passes from dot to dot untouched. With a move at both ends of each trip, the
+/// assembler would keep two copies of it.
+static bool onlyAccumulates(WaitOp wait) {
+  auto dot = wait.getFuture().getDefiningOp<MmaOp>();
+  if (!dot || !wait->hasOneUse() || !isa<scf::YieldOp, MmaOp>(*wait->user_begin()))
+    return false;
+  Operation *source = dot.getAcc().getDefiningOp();
+  return !source || isa<WaitOp, scf::ForOp, scf::IfOp>(source);
+}
+
 /// All registers that the dot uses go into the wait, so that they stay its own until then.
 static Results lowerWait(WaitOp op, Operands<WaitOp> in, Emitter &e) {
   // The assembler would move the wait above the arithmetic. It moves nothing past an event for the
@@ -175,7 +186,9 @@ static Results lowerWait(WaitOp op, Operands<WaitOp> in, Emitter &e) {
   Ptx ptx(e);
   std::string text = formatv("wgmma.wait_group.sync.aligned {0};", op.getPending());
   bool used = !op->use_empty();
-  if (used)
+  if (used && onlyAccumulates(op))
+    ptx.inOut(in.getFuture());
+  else if (used)
     text += moveToNew(ptx, in.getFuture());
   else if (llvm::all_of(op.getFuture().getUsers(), llvm::IsaPred<WaitOp>))
     ptx.inList(in.getFuture());

@@ -28,12 +28,14 @@ struct Transfer {
   uint64_t globalMap = 0;
   bool padsWithNaN = false;
   bool roundsToTF32 = false;
+  /// For a store that adds, the type of the elements.
+  std::optional<Type> summed;
 };
 
 struct Operands {
   /// 0 for a copy of plain bytes.
   unsigned rank = 0;
-  bool loads = false;
+  bool loads = false, adds = false;
   /// With `.cta_group::2`, the mbarrier may be in either block of the receiver's pair.
   bool isPaired = false;
   Address shared, global, barrier;
@@ -68,6 +70,19 @@ static std::optional<TensorMap> readTensorMap(Warp &warp, unsigned lane, const O
   return std::nullopt;
 }
 
+static std::optional<Type> getSummedType(const TensorMap &map) {
+  switch (map.element) {
+  case TensorMap::F16:
+    return Type{Type::F16, 16};
+  case TensorMap::BF16:
+    return Type{Type::BF16, 16};
+  case TensorMap::F32:
+    return Type{Type::F32, 32};
+  default:
+    return std::nullopt;
+  }
+}
+
 static std::optional<Transfer> planTile(Warp &warp, unsigned lane, const Operands &operands) {
   std::optional<TensorMap> map = readTensorMap(warp, lane, operands);
   if (!map)
@@ -83,6 +98,8 @@ static std::optional<Transfer> planTile(Warp &warp, unsigned lane, const Operand
   }
   if (origin[0] * elementBytes % chunkBytes)
     warp.fault(formatv("the innermost coordinate {0} is not 16-byte aligned", origin[0]));
+  if (operands.adds && !getSummedType(*map))
+    warp.fault("TMA reductions are emulated only for f16, bf16 and f32");
   Place place = locate(warp.actor(), lane, operands.shared.space,
                        warp.evaluate(operands.shared, lane), rows * rowBytes, 128);
   if (warp.launch.failed())
@@ -93,6 +110,8 @@ static std::optional<Transfer> planTile(Warp &warp, unsigned lane, const Operand
   if (uint64_t address = warp.evaluate(operands.global, lane);
       classifyAddress(address) == Space::Global)
     transfer.globalMap = address;
+  if (operands.adds)
+    transfer.summed = getSummedType(*map);
   transfer.padsWithNaN = map->fillsWithNaN;
   transfer.roundsToTF32 = map->element >= TensorMap::TF32;
   int64_t extentBytes = (int64_t{map->lastIndices[0]} + 1) * elementBytes;
@@ -163,6 +182,9 @@ static EventRef touchShared(Warp &warp, unsigned lane, const AsyncUse &use, Acce
 static EventRef touchGlobal(Warp &warp, unsigned lane, const Transfer &transfer, Access kind,
                             Row row, Time time) {
   Probe probe = startAsync(warp, lane, kind, Route::AsyncProxy, row, time);
+  // A reduction is atomic on each element, at the scope of the device.
+  if (transfer.summed)
+    probe.event->scope = Scope::Device;
   if (!transfer.offsets.empty())
     probe.event->source = {transfer.offsets.front(), transfer.sources.front().address};
   for (auto [address, valid] : transfer.sources)
@@ -247,6 +269,20 @@ static void load(Warp &warp, unsigned lane, const Operands &operands, Transfer p
               rank == tracker);
 }
 
+/// As in an atomic, the f32 addition flushes subnormals.
+static void addChunk(uint8_t *to, const uint8_t *from, Type type) {
+  auto flush = [&](uint64_t raw) { return type.bits == 32 ? flushSubnormal(raw, type) : raw; };
+  auto read = [&](const uint8_t *data) {
+    uint64_t raw = 0;
+    std::memcpy(&raw, data, type.bytes());
+    return decodeFloat(flush(raw), type);
+  };
+  for (uint32_t at = 0; at < chunkBytes; at += type.bytes()) {
+    uint64_t sum = flush(encodeFloat(read(to + at) + read(from + at), type));
+    std::memcpy(to + at, &sum, type.bytes());
+  }
+}
+
 /// Reading shared memory and writing global memory happen at separate times.
 static void store(Warp &warp, unsigned lane, Transfer transfer) {
   countTraffic(transfer, Access::Write);
@@ -259,18 +295,24 @@ static void store(Warp &warp, unsigned lane, Transfer transfer) {
     Time number = warp.bulkCopies.started;
     touchShared(warp, lane, *use, Access::Read, reads, number);
     touchMap(warp, lane, transfer, reads, number);
-    touchGlobal(warp, lane, transfer, Access::Write, writes, number);
+    touchGlobal(warp, lane, transfer, transfer.summed ? Access::Update : Access::Write, writes,
+                number);
   }
   auto data = std::make_shared<std::vector<uint8_t>>();
   std::shared_ptr<Deferred> read = warp.cluster.defer([=, &block] {
     for (uint32_t offset : use->getChunks())
       llvm::append_range(*data, llvm::ArrayRef(block.shared).slice(offset, chunkBytes));
   });
+  std::optional<Type> summed = transfer.summed;
   std::shared_ptr<Deferred> write = warp.cluster.defer([=, targets = std::move(transfer.sources)] {
     read->run();
-    for (size_t index = 0; index < data->size() / chunkBytes; ++index)
-      if (uint8_t *to = accessGlobalAsync(actor, targets[index].address, chunkBytes, Access::Write))
+    for (size_t index = 0; index < data->size() / chunkBytes; ++index) {
+      uint8_t *to = accessGlobalAsync(actor, targets[index].address, chunkBytes, Access::Write);
+      if (to && summed)
+        addChunk(to, &(*data)[index * chunkBytes], *summed);
+      else if (to)
         std::memcpy(to, &(*data)[index * chunkBytes], chunkBytes);
+    }
   });
   warp.bulkCopies.add(lane, [=](bool readsOnly) mutable {
     (readsOnly ? read : write)->run();
@@ -291,6 +333,9 @@ static Operands takeOperands(Decoder &d) {
   };
   d.require({"global"});
   operands.loads = d.require({"mbarrier::complete_tx::bytes", "bulk_group"}) == 0;
+  operands.adds = operands.rank && !operands.loads && d.take("reduce");
+  if (operands.adds)
+    d.require({"add"});
   Space space = operands.loads && d.take("shared::cluster") ? Space::SharedCluster : Space::Shared;
   if (space == Space::Shared)
     d.require({"shared::cta"});

@@ -171,7 +171,7 @@ void recordForms(Instruction &instruction, llvm::ArrayRef<Operand> operands, For
   std::vector<Observer> observers;
   if (opcode.contains(".mma_async"))
     findWgmmaForms(opcode, operands, fixed, observers);
-  else if (opcode.starts_with("cp.async.bulk.tensor"))
+  else if (opcode.contains(".async.bulk.tensor"))
     observers.push_back(observeTensorCopy(operands));
   else if (opcode.starts_with("cp.async.ca") || opcode.starts_with("cp.async.cg"))
     observers.push_back(observeSmallCopy(operands, opcode.contains("cache_hint")));

@@ -151,6 +151,13 @@ def read_box(source, out, shift, RANK: tl.constexpr, SIZE: tl.constexpr):
 
 
 @triton.jit
+def add_box(target, parts, RANK: tl.constexpr, SIZE: tl.constexpr):
+    """Each block adds its row of `parts` to the box at (1, ..., 1, 8)."""
+    part = tl.load(parts + tl.program_id(0) * SIZE + tl.arange(0, SIZE))
+    target.atomic_add([1] * (RANK - 1) + [8], part.reshape(target.block_shape))
+
+
+@triton.jit
 def copy_ragged(source, target, whole, first, rows):
     """Copies the box that starts 8 rows into a batch, and writes out all that it loaded."""
     box = ragged_tma.load_ragged(source, first, rows, [8, 0])

@@ -77,6 +77,14 @@ static bool startTogether(Operation *a, Operation *b) {
          });
 }
 
+static bool isUsedOnlyAfter(const Ring &ring, Operation *step) {
+  return llvm::all_of(ring.fills, [&](Operation *fill) {
+    return llvm::all_of(fill->getUsers(), [&](Operation *user) {
+      return step->isBeforeInBlock(step->getBlock()->findAncestorOpInBlock(*user));
+    });
+  });
+}
+
 /// Tiles share a ring, and so a pair of barriers, if they are first needed together. Streams that
 /// run ahead together do too, since one wait serves them.
 static bool canJoin(const Ring &ring, const Ring &next) {
@@ -89,11 +97,6 @@ static bool canJoin(const Ring &ring, const Ring &next) {
     return x.first == y.first && (first == other || ahead || inOneBatch(x.first, first, other)) &&
            std::max(getPutTime(ring), getTime(b)) < std::min(getTime(first), getTime(other));
   };
-  auto usedAfterFill = [&](Operation *fill) {
-    return llvm::all_of(fill->getUsers(), [&](Operation *user) {
-      return b->isBeforeInBlock(b->getBlock()->findAncestorOpInBlock(*user));
-    });
-  };
   // A fetch that joins a later one starts with it, when its rows have been given back.
   auto isPlain = [](Operation *op) {
     return isa<FetchOp>(op) && cast<FetchOp>(op).getRows().empty();
@@ -101,8 +104,48 @@ static bool canJoin(const Ring &ring, const Ring &next) {
   return llvm::all_of(ring.fills, isPlain) && isa<FetchOp>(b) && (isStreamed(a) == isStreamed(b)) &&
          getPlace(a).role == getPlace(b).role && getTime(a).stage == getTime(b).stage &&
          getPlace(a).depth == getPlace(b).depth &&
-         std::ranges::equal(ring.spans, next.spans, sameStart) &&
-         llvm::all_of(ring.fills, usedAfterFill);
+         std::ranges::equal(ring.spans, next.spans, sameStart) && isUsedOnlyAfter(ring, b);
+}
+
+/// Moves `op`, with the scalars of its block that it needs, up to `time`.
+static void advance(Operation *op, Time time) {
+  for (Value operand : op->getOperands())
+    if (Operation *source = operand.getDefiningOp();
+        source && source->getBlock() == op->getBlock() && time < getTime(source))
+      advance(source, time);
+  setTime(op, time);
+}
+
+/// Whether `op` follows from the counters of loops and from what was there before its block.
+static bool isPlainArithmetic(Operation *op) {
+  return llvm::all_of(op->getOperands(), [&](Value operand) {
+    Operation *source = operand.getDefiningOp();
+    if (operand.getParentBlock() != op->getBlock())
+      return true;
+    if (!source)
+      return static_cast<bool>(scf::getForInductionVarOwner(operand));
+    return isPure(source) && !source->getNumRegions() && !getPlace(source).role &&
+           isPlainArithmetic(source);
+  });
+}
+
+/// A vector rides in the slot of larger tiles that are held all the while that it is used. A ring
+/// of its own would cost both roles a wait, a release and two registers.
+static bool canRide(const Ring &ring, const Ring &next) {
+  auto isByEngine = [](Operation *op) {
+    auto fetch = dyn_cast<FetchOp>(op);
+    return fetch && fetch.getPath() == CopyPath::Engine;
+  };
+  Operation *a = ring.fills.front(), *b = next.fills.front();
+  auto isWithin = [&](const auto &outer, const auto &inner) {
+    return outer.first == inner.first &&
+           !(getTime(inner.second.first) < getTime(outer.second.first)) &&
+           !(getTime(outer.second.last) < getTime(inner.second.last));
+  };
+  return isByEngine(b) && cast<FetchOp>(b).getType().getRank() == 1 && isPlainArithmetic(b) &&
+         llvm::all_of(ring.fills, isByEngine) && getPlace(a).role == getPlace(b).role &&
+         getPlace(a).depth == getPlace(b).depth &&
+         std::ranges::equal(ring.spans, next.spans, isWithin) && isUsedOnlyAfter(ring, b);
 }
 
 static SmallVector<Ring> findRings(Block &block) {
@@ -112,6 +155,11 @@ static SmallVector<Ring> findRings(Block &block) {
       continue;
     Ring next = getRing(&op);
     auto *ring = llvm::find_if(rings, [&](const Ring &other) { return canJoin(other, next); });
+    if (ring == rings.end()) {
+      ring = llvm::find_if(rings, [&](const Ring &other) { return canRide(other, next); });
+      if (ring != rings.end())
+        advance(&op, getPutTime(*ring));
+    }
     if (ring == rings.end()) {
       rings.push_back(next);
       continue;

@@ -22,6 +22,7 @@ using namespace raddle::tilegpu;
 
 /// Room for the barriers of turns.
 static constexpr int64_t kTurnBytes = 256;
+static constexpr int64_t kManyDots = 3;
 
 /// The loops that have a dot which is in no inner loop.
 static SmallVector<scf::ForOp> findLoops(func::FuncOp kernel) {
@@ -87,6 +88,23 @@ static scheduling::Bound getUnitBound(const scheduling::Problem &problem) {
   return {*most, problem.units[most - busy.begin()]};
 }
 
+/// A second stage triples the code, and holds more registers than the model counts. A body with
+/// many dots can often keep the matrix unit busy without one.
+static llvm::Expected<scheduling::Solution>
+solveInFewStages(scheduling::Problem &problem, const scheduling::SolverOptions &options) {
+  std::optional<int64_t> &stages = problem.roles[kComputerRole].stages;
+  auto waits = llvm::count_if(problem.steps, [](const auto &step) { return step.late; });
+  if (stages > 1 && waits >= kManyDots && !options.seed) {
+    std::optional<int64_t> most = std::exchange(stages, 1);
+    llvm::Expected<scheduling::Solution> plain = scheduling::solve(problem, options);
+    if (plain && plain->schedules.front().ii == getUnitBound(problem).ii)
+      return plain;
+    llvm::consumeError(plain.takeError());
+    stages = most;
+  }
+  return scheduling::solve(problem, options);
+}
+
 /// Of the processor, so that a busy machine does not make the solver seem slow.
 static double getThreadSeconds() {
   timespec now{};
@@ -125,7 +143,7 @@ LogicalResult Solve::solveLoop(scf::ForOp loop, const Target &target, LoopBudget
   scheduling::SolverOptions options = {mapping.getWork().value_or(0),
                                        mapping.getOptima().value_or(1), mapping.getSeed(),
                                        /*explains=*/needed <= budget.registers};
-  llvm::Expected<scheduling::Solution> solution = scheduling::solve(model.problem, options);
+  llvm::Expected<scheduling::Solution> solution = solveInFewStages(model.problem, options);
   // Program order would take these registers too, and the assembler has the last word on them.
   bool exceeds = !solution && !options.explains;
   if (exceeds) {

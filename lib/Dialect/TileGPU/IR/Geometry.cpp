@@ -159,6 +159,8 @@ static int64_t findDivisor(int64_t length, int64_t step, function_ref<bool(int64
 }
 
 Coordinate tilegpu::getFetchBox(const Target &target, const SharedLayout &layout, int64_t sharers) {
+  if (layout.getRank() == 1)
+    return layout.extents;
   int outer = 1 - layout.innerAxis;
   int64_t lines = layout.extents[outer];
   int64_t panels = layout.extents[layout.innerAxis] / layout.width;

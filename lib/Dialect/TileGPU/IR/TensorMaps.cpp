@@ -109,7 +109,8 @@ static TensorMap describe(tile::BoxOpInterface access, const SharedLayout &layou
                 {},
                 {}};
   SmallVector<int64_t> axes = access.getArrayAxes();
-  for (int tileAxis : {layout.innerAxis, 1 - layout.innerAxis}) {
+  for (int place : llvm::seq(layout.getRank())) {
+    int tileAxis = place ^ layout.innerAxis;
     map.axes.push_back(axes[tileAxis]);
     map.box.push_back(box[tileAxis]);
   }

@@ -1,5 +1,6 @@
 // Verifiers and value ranges of the tilegpu ops.
 
+#include "raddle/Dialect/TileGPU/IR/Adding.h"
 #include "raddle/Dialect/TileGPU/IR/Geometry.h"
 
 #include "mlir/IR/TypeUtilities.h"
@@ -45,10 +46,15 @@ static LogicalResult verifyCopy(Op op) {
     return op.emitOpError("cannot pick rows by the engine");
   if (op.getPad())
     return op.emitOpError("cannot pad by the engine, which fills with zeros");
-  if (!tile::isAligned(op.getArray().getType()) || layout.getRank() != 2 ||
+  bool isLine = layout.getRank() == 1 && layout.width == layout.extents.front() &&
+                layout.getBytes() % kChunkBytes == 0 && !layout.getSwizzleBytes() &&
+                !op.getMulticast();
+  if (!tile::isAligned(op.getArray().getType()) || (layout.getRank() != 2 && !isLine) ||
       getContiguousAxis(op) != layout.innerAxis)
     return op.emitOpError("needs, for the engine, an aligned array and a tile of rank 2 whose "
                           "inner axis has unit stride");
+  if (isLine)
+    return success();
   bool wholeLines = layout.getSwizzleBytes() || layout.getLineBytes() == kChunkBytes;
   if (!wholeLines || layout.extents[1 - layout.innerAxis] % kSwizzleLines)
     return op.emitOpError(
@@ -76,6 +82,9 @@ LogicalResult BufferedStoreOp::verify() {
     return emitOpError("needs a layout in which each warp holds whole boxes");
   if (getPath() == CopyPath::Stream)
     return emitOpError("cannot be a stream");
+  if (isAddingStore(*this) &&
+      (getPath() != CopyPath::Engine || !canEngineAdd(getValue().getType().getElementType())))
+    return emitOpError("can add only f16, bf16 or f32, and only by the engine");
   if (getPath() == CopyPath::Engine &&
       !(tile::isAligned(getArray().getType()) && getContiguousAxis(*this)))
     return emitOpError("needs, for the engine, an aligned array with unit stride along the tile");

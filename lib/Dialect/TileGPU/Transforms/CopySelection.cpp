@@ -3,6 +3,7 @@
 #include "CopySelection.h"
 
 #include "raddle/Dialect/Aref/IR/Aref.h"
+#include "raddle/Dialect/TileGPU/IR/Adding.h"
 #include "raddle/Dialect/TileGPU/IR/WarpGeometry.h"
 
 #include "mlir/IR/Matchers.h"
@@ -16,6 +17,10 @@ using namespace raddle::tilegpu;
 
 /// Direct stores waste bandwidth unless neighbouring lanes write this many adjacent bytes.
 static constexpr int64_t kCoalescedBytes = 64;
+
+/// A loop reads a vector from shared memory if a thread takes this many of its elements. Each would
+/// otherwise need an address, a mask, and a register for as long as global memory takes.
+static constexpr int64_t kLeastFetchedShare = 8;
 
 SharedType SharedNeeds::getType(const Target &target, ShapedType tile, int innerAxis,
                                 const RegisterLayout *writer) const {
@@ -66,6 +71,15 @@ int64_t CopySelection::getOffsetAlignment(tile::BoxOpInterface access) const {
   return alignment;
 }
 
+/// Whether the engine can load the tile as one line, which has no swizzle.
+static bool isLine(const Target &target, tile::BoxOpInterface access) {
+  ShapedType type = access.getTileType();
+  int64_t bytes = type.getNumElements() * getElementBytes(access);
+  return target.copies.way == Copying::Engine && !access.isWrite() && type.getRank() == 1 &&
+         type.getNumElements() <= target.copies.maxBox && bytes > kBankLineBytes &&
+         bytes % kChunkBytes == 0;
+}
+
 std::optional<std::string> CopySelection::findObstacle(tile::BoxOpInterface access) const {
   bool streams = target.copies.way != Copying::Engine;
   if (auto obstacle = streams ? findStreamObstacle(access) : findArrayObstacle(target, access))
@@ -73,7 +87,7 @@ std::optional<std::string> CopySelection::findObstacle(tile::BoxOpInterface acce
   for (int64_t axis : streams ? SmallVector<int64_t>() : getRaggedAxes(access.getArray()))
     if (facts.getRange(access.getOffsets()[axis]).first < 0)
       return "the offset in the slice may be negative";
-  if (access.getTileType().getRank() != 2)
+  if (access.getTileType().getRank() != 2 && !isLine(target, access))
     return "the tile's rank is not 2";
   if (!getContiguousAxis(access))
     return "the tile does not run along the array's axis of unit stride";
@@ -114,11 +128,13 @@ Value tilegpu::skipWidening(tile::LoadOp load) {
   return (widens ? user : load)->getResult(0);
 }
 
-bool CopySelection::shouldFetch(tile::LoadOp load) const {
+bool CopySelection::shouldFetch(tile::LoadOp load, const RegisterLayout &layout) const {
   if (isWritten(load.getArray()) || !target.hasRoles())
     return false;
   if (aref::getPlace(load).role)
     return true;
+  if (layout.getRank() == 1 && layout.count(Hardware::Register) < kLeastFetchedShare)
+    return false;
   scf::ForOp loop = getInnerLoop(load);
   if (!loop || !contains<tile::DotOp>(loop))
     return false;
@@ -139,15 +155,20 @@ FetchOp CopySelection::createFetch(tile::LoadOp load, SharedNeeds needs, ValueRa
       reportFallback(load, "this load is copied by threads and not by TMA, because " + *obstacle);
     else if (!target.hasRoles() && getInnerLoop(load))
       reportFallback(load, "this load does not run ahead, because " + *obstacle);
-  } else {
+  } else if (!isLine(target, load)) {
     needs.extents[inner] = llvm::alignTo(needs.extents[inner], kChunkBytes / getElementBytes(load));
     needs.extents[1 - inner] = llvm::alignTo(needs.extents[1 - inner], kSwizzleLines);
   }
 
   OpBuilder builder(load);
   SharedType type = needs.getType(target, load.getType(), inner);
+  bool asLine = !obstacle && isLine(target, load);
+  if (SharedLayout line = type.getLayout(); asLine) {
+    line.width = line.extents.front();
+    type = SharedType::get(load.getType(), line);
+  }
   int64_t blocks = getClusterSize(load);
-  bool multicast = !obstacle && blocks > 1 && acrossCluster.isUniform(load) &&
+  bool multicast = !obstacle && !asLine && blocks > 1 && acrossCluster.isUniform(load) &&
                    canMulticast(target, type.getLayout(), blocks);
   auto fetch =
       FetchOp::create(builder, load.getLoc(), type, obstacle ? CopyPath::Threads : CopyPath::Engine,
@@ -238,13 +259,13 @@ static bool coalesces(tile::StoreOp store, const RegisterLayout &layout) {
 }
 
 static bool isWasteful(tile::StoreOp store, const RegisterLayout &layout) {
-  return !coalesces(store, layout) && !store.getAdd() && store.getRows().empty() &&
+  return !coalesces(store, layout) && store.getRows().empty() &&
          !tile::isOnChip(store.getArray().getType());
 }
 
 /// With one role, the whole tile can take the memory of rings that a finished loop has left.
 bool CopySelection::shouldRegroup(tile::StoreOp store, const RegisterLayout &layout) const {
-  if (target.hasRoles() || getInnerLoop(store) || !isWasteful(store, layout))
+  if (target.hasRoles() || getInnerLoop(store) || store.getAdd() || !isWasteful(store, layout))
     return false;
   int64_t bytes = store.getTileType().getNumElements() * getElementBytes(store);
   return !contains<tile::LocalOp>(kernel) && bytes <= target.sharedBytes;
@@ -254,12 +275,16 @@ void CopySelection::selectStore(tile::StoreOp store) {
   RankedTensorType type = store.getValue().getType();
   int inner = getInnerAxis(store);
   std::optional<SharedLayout> box;
-  if (target.hasRoles() && isWasteful(store, getLayout(type)))
+  if (target.hasRoles() && isWasteful(store, getLayout(type)) &&
+      (!store.getAdd() || canEngineAdd(type.getElementType())))
     box = getStoreBox(type, inner);
   if (!box)
     return vectorize(store);
 
   std::optional<std::string> obstacle = findStoreObstacle(store, *box);
+  if (obstacle && store.getAdd())
+    return reportFallback(store,
+                          "this sum is made by threads and not by TMA, because " + *obstacle);
   if (obstacle)
     reportFallback(store, "this store is copied by threads and not by TMA, because " + *obstacle);
   if (!storeBuffer) {
@@ -272,6 +297,8 @@ void CopySelection::selectStore(tile::StoreOp store) {
   auto buffered = BufferedStoreOp::create(
       builder, store.getLoc(), obstacle ? CopyPath::Threads : CopyPath::Engine, store.getValue(),
       store.getArray(), store.getOffsets(), storeBuffer, store.getAxesAttr());
+  if (store.getAdd())
+    buffered->setAttr(kAddAttr, builder.getUnitAttr());
   aref::setPlace(buffered, aref::getPlace(store));
   store.erase();
 }

@@ -35,7 +35,7 @@ public:
   CopySelection(mlir::Operation *kernel, const Target &target);
 
   /// Whether a load that feeds no dot should still go through shared memory, to run ahead.
-  bool shouldFetch(tile::LoadOp load) const;
+  bool shouldFetch(tile::LoadOp load, const RegisterLayout &layout) const;
 
   /// Creates, before `load`, the fetch of the same tile. `rows` are the load's, in shared memory.
   FetchOp createFetch(tile::LoadOp load, SharedNeeds needs, mlir::ValueRange rows) const;

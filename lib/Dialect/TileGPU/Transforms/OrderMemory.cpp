@@ -2,6 +2,7 @@
 
 #include "raddle/Analysis/ValueFlow.h"
 #include "raddle/Dialect/Aref/IR/Aref.h"
+#include "raddle/Dialect/TileGPU/IR/Adding.h"
 #include "raddle/Dialect/TileGPU/Transforms/Passes.h"
 
 namespace raddle::tilegpu {
@@ -59,8 +60,7 @@ static bool shareLoop(AccessOpInterface first, AccessOpInterface second) {
 
 /// Whether `op` only adds, so that its order among other such ops does not matter.
 static bool onlyAdds(Operation *op) {
-  auto store = dyn_cast<tile::StoreOp>(op);
-  return store ? store.getAdd() : isa<tile::AtomicAddOp>(op) && op->use_empty();
+  return isAddingStore(op) || (isa<tile::AtomicAddOp>(op) && op->use_empty());
 }
 
 /// Whether every path to `op` from one of `hazards` already passes one of `barriers`.

@@ -38,6 +38,14 @@ static SmallVector<Value> findIngredients(Value operand, Block *body) {
   return loads;
 }
 
+/// The outermost of `loop` and the loops directly around it that does not define `tile`. Reading
+/// the tile before that one frees its shared memory for all of them.
+static scf::ForOp findOutermostWithout(Value tile, scf::ForOp loop) {
+  scf::ForOp outer = getInnerLoop(loop);
+  bool hoists = outer && outer == loop->getParentOp() && outer.isDefinedOutsideOfLoop(tile);
+  return hoists ? findOutermostWithout(tile, outer) : loop;
+}
+
 void Splitter::planWarpDot(tile::DotOp dot) {
   Type element = dot.getA().getType().getElementType();
   int64_t k = dot.getA().getType().getDimSize(1);
@@ -71,7 +79,7 @@ void Splitter::planWarpDot(tile::DotOp dot) {
     int64_t words = countWords(plan.tiling.getOperandLayout(index, step, plan.run), element);
     if (mayKeep && loop && loop.isDefinedOutsideOfLoop(form.first) &&
         words * (plan.length / step) * kResidentShare <= target.getEntryRegisters(groups))
-      plan.readBefore[index] = loop;
+      plan.readBefore[index] = findOutermostWithout(form.first, loop);
     else
       perStep += words;
   }

@@ -299,7 +299,9 @@ static void sinkFill(Operation *fill) {
         step->isBeforeInBlock(first))
       first = step;
   // One barrier serves both operands of a dot.
-  while (isa<OperandOp>(first->getPrevNode()))
+  while (
+      isa<OperandOp>(first->getPrevNode()) &&
+      (!isa<OperandOp>(first) || llvm::equal(first->getUsers(), first->getPrevNode()->getUsers())))
     first = first->getPrevNode();
   fill->moveBefore(first);
 }
@@ -307,7 +309,8 @@ static void sinkFill(Operation *fill) {
 void Splitter::run() {
   kernel.walk([&](tile::DotOp dot) { planDot(dot); });
   kernel.walk([&](tile::LoadOp load) {
-    if ((needs.contains({load, kAnyAxis}) && isFetchable(load)) || copies.shouldFetch(load))
+    if ((needs.contains({load, kAnyAxis}) && isFetchable(load)) ||
+        copies.shouldFetch(load, layouts.get(load)))
       fetched.insert(load);
   });
 
