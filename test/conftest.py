@@ -20,6 +20,7 @@ os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [PACKAGES, os.environ.ge
 # The suites that judge numbers, and so hold for any target.
 PORTABLE = re.compile(
     r"test_(language(_(?!docs|errors)\w+)?|gemm|(solved_)?examples|ops|cases|attention(_grid)?"
+    r"|attention_(backward|varlen)(_grid)?"
     r"|maxsim|sparse_search|sharded_search|fnuz"
     r"|products|quantized|narrow_floats|moe(_quantized|_transformers)?)"
 )

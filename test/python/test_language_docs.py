@@ -14,7 +14,15 @@ from raddle import language
 
 @pytest.mark.parametrize(
     "page",
-    ["tutorial.md", "library.md", "matmul.md", "sparse.md", "serving.md", "attention-variants.md"],
+    [
+        "tutorial.md",
+        "library.md",
+        "matmul.md",
+        "sparse.md",
+        "serving.md",
+        "attention.md",
+        "attention-variants.md",
+    ],
 )
 def test_the_code_of_a_page_runs(emulator, tmp_path, monkeypatch, page):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)

@@ -88,10 +88,10 @@ def test_autograd_sees_that_a_saved_tensor_was_written(torch):
 
 def test_a_missing_gradient_fails_the_backward_pass_only(torch):
     x, weight = integers(torch, 4, 8), torch.nn.Parameter(integers(torch, 8, 16))
-    compiled, _ = compile_counting(torch, lambda x: rd.ops.matmul(x, weight))
-    for result in (rd.ops.matmul(x, weight), compiled(x)):
-        assert result.equal(x @ weight)
-        with pytest.raises(NotImplementedError, match="raddle::matmul has no gradient"):
+    compiled, _ = compile_counting(torch, lambda x: rd.ops.softmax(x @ weight))
+    for result in (rd.ops.softmax(x @ weight), compiled(x)):
+        torch.testing.assert_close(result, (x @ weight).softmax(-1))
+        with pytest.raises(NotImplementedError, match="raddle::softmax has no gradient"):
             result.sum().backward()
 
 
@@ -117,6 +117,13 @@ def with_index(torch):
 
 LIBRARY = {
     "attention": lambda t: (*t.randn(3, 1, 5, 2, 8).half(), True, 0.5, [3, 0], 30.0, True),
+    "attention_backward": lambda t: (*t.randn(5, 1, 5, 2, 8).half(), t.rand(1, 2, 5) + 2, True),
+    "attention_varlen": lambda t: (*t.randn(3, 5, 2, 8).half(), *t.tensor([[0, 2, 5]] * 2)),
+    "attention_varlen_backward": lambda t: (
+        *t.randn(5, 5, 2, 8).half(),
+        t.rand(2, 5) + 2,
+        *t.tensor([[0, 2, 5]] * 2),
+    ),
     "matmul": lambda t: (t.randn(2, 5, 8), t.randn(8, 16), t.randn(16), "relu", t.float16),
     "maxsim": lambda t: (t.randn(2, 4, 8), t.randn(3, 5, 8), t.tensor([5, 1, 2])),
     "maxsim_pq": lambda t: (t.randn(2, 4, 8), t.ones(3, 5, 2).byte(), t.randn(2, 256, 4)),

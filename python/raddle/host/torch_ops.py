@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
+from torch.utils import _pytree as pytree
 
 from raddle import ops
 from raddle.dtypes import DType, as_dtype
@@ -16,6 +17,7 @@ from raddle.host.backends import mode
 from raddle.host.callables import Function, Launchable, meet_torch
 from raddle.host.mapping import Mapping, check_mappings
 from raddle.host.torch_constants import look_up, name_constant
+from raddle.host.torch_gradients import FORMULAS, Call
 from raddle.host.torch_refusals import refuse_functional_tangents, refuse_tangents
 from raddle.host.torch_schema import (
     ANY_NUMBER,
@@ -62,6 +64,7 @@ _missing_gradient.register_fake(lambda _, like, shape, dtype: like.new_empty(sha
 class Operator:
     def __init__(self, name: str, callee: Launchable, mutates: Iterable[str] | None) -> None:
         self.name, self.callee = name, callee
+        self.formula = FORMULAS.get(name) if callee._is_library else None
         self.results = count_results(callee._function) if isinstance(callee, Function) else 0
         self.arguments = [describe_argument(each) for each in callee._parameters]
         if callee._is_library:
@@ -170,6 +173,12 @@ class Operator:
 
     def _save(self, ctx: Any, inputs: Sequence[Any], output: Any) -> None:
         ctx.inputs = [self._describe(each) for each in inputs]
+        if self.formula:
+            # Autograd notices if a saved tensor is written, and can free or offload it.
+            leaves, ctx.tree = pytree.tree_flatten((inputs, output if self.formula.saves else []))
+            ctx.save_for_backward(*(x if isinstance(x, torch.Tensor) else None for x in leaves))
+            ctx.leaves = [None if isinstance(x, torch.Tensor) else x for x in leaves]
+            ctx.set_materialize_grads(False)
 
     def _describe(self, value: Any) -> Any:
         if isinstance(value, list) and value and isinstance(value[0], torch.Tensor):
@@ -178,14 +187,27 @@ class Operator:
 
     def _backward(self, ctx: Any, *gradients: Any) -> tuple[Any, ...]:
         given = gradients[0] if self.results == ANY_NUMBER else gradients
-        gradient = next(each for each in given if each is not None)
+        gradient = next((each for each in given if each is not None), None)
+        inputs = {each.name: x for each, x in zip(self.declared, ctx.inputs, strict=True)}
+        found = {}
+        if self.formula and gradient is not None:
+            pairs = zip(ctx.saved_tensors, ctx.leaves, strict=True)
+            leaves = [other if tensor is None else tensor for tensor, other in pairs]
+            values, results = pytree.tree_unflatten(leaves, ctx.tree)
+            wanted = [name for name, each in inputs.items() if each]
+            call = Call(dict(zip(inputs, values, strict=True)), results, wanted)
+            found = self.formula.differentiate(call, given)
 
         def missing(each: Any) -> Any:
             if isinstance(each, list):
                 return [missing(item) for item in each]
-            return each and _missing_gradient(self.name, gradient, *each)
+            if each is None or gradient is None:
+                return None
+            return _missing_gradient(self.name, gradient, *each)
 
-        return tuple(map(missing, ctx.inputs))
+        # The last arguments are not passed if they have their defaults.
+        passed = list(inputs.items())[: len(ctx.needs_input_grad)]
+        return tuple(found[name] if name in found else missing(x) for name, x in passed)
 
     def check_written(self, names: Iterable[str]) -> None:
         for name in names:
@@ -223,7 +245,11 @@ class Operator:
             raise TypeError(f"{callee}() got an unexpected keyword argument '{next(iter(given))}'")
 
         torch_records.take_apart(values, self.records)
-        result = self.overload(**values)
+        saves = self.formula.saves if self.formula else None
+        if saves and not values.get(saves) and _records_gradients(values):
+            result = self.overload(**{**values, saves: True})[:1]
+        else:
+            result = self.overload(**values)
         if self.result_record and out is None:
             return self.result_record._from_arrays(result, values)
         if self.results == ANY_NUMBER:
@@ -235,6 +261,11 @@ class Operator:
         if out.shape != result.shape:
             raise ValueError(f"{callee}(): argument 'out' must have the shape of the result")
         return out.copy_(result)
+
+
+def _records_gradients(values: dict[str, Any]) -> bool:
+    tensors = [value for value in values.values() if isinstance(value, torch.Tensor)]
+    return torch.is_grad_enabled() and any(each.requires_grad for each in tensors)
 
 
 def _encode(callee: str, argument: Argument, value: Any) -> Any:

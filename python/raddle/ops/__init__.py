@@ -1,7 +1,9 @@
 """The library: common calls, written in the kernel language."""
 
 from raddle.ops._attention import attention
+from raddle.ops._attention_backward import attention_backward
 from raddle.ops._attention_paged import attention_paged
+from raddle.ops._attention_varlen import attention_varlen, attention_varlen_backward
 from raddle.ops._expert_widths import choose_expert_bits, quantize_experts
 from raddle.ops._grouped_matmul import grouped_matmul
 from raddle.ops._matmul import matmul
@@ -22,7 +24,10 @@ __all__ = [
     "MixedWeights",
     "QuantizedWeights",
     "attention",
+    "attention_backward",
     "attention_paged",
+    "attention_varlen",
+    "attention_varlen_backward",
     "choose_expert_bits",
     "dequantize",
     "grouped_matmul",
