@@ -18,7 +18,9 @@ def read_exceptions():
     return set(re.findall(r"(?m)^\| `(.*?)` \|", section))
 
 
-CALIBRATED = read_forms(HERE / "foreign" / "forms.txt")
+BEFORE_BLACKWELL = read_forms(HERE / "foreign" / "forms.txt")
+BLACKWELL = read_forms(HERE / "foreign" / "blackwell_forms.txt")
+CALIBRATED = BEFORE_BLACKWELL | BLACKWELL
 EXCEPTIONS = read_exceptions()
 
 

@@ -1,7 +1,5 @@
 """Calibrates the emulator's sm_100a: Triton's and CuTe's PTX must give NumPy's numbers on it."""
 
-import math
-
 import numpy as np
 import pytest
 from foreign import blackwell_triton as kernels
@@ -16,15 +14,22 @@ from test_foreign_cute import SWIZZLE_128, address
 from test_foreign_ptx import TRANSPOSES, shared_layout, tma_matmul, without
 
 TARGET = "sm_100a"
-# Rows, and the shape of the tcgen05.ld that reads the result.
-LOADS = [(128, "32x32b"), (128, "16x64b"), (128, "16x128b"), (64, "16x256b"), (64, "16x32bx2")]
+OPERAND_TYPES = [
+    (np.float16, False, "f16"),
+    (np.float32, True, "tf32"),
+    ((float8_e4m3fn, float8_e5m2), False, "f8f6f4"),
+]
+# The accumulator's rows, the shape that stores and loads it, and its type.
+LOADS = [(128, shape, np.float32) for shape in ("32x32b", "16x64b", "16x128b")]
+LOADS += [(64, "16x256b", np.float32), (64, "16x32bx2", np.float32), (128, "32x32b", np.float16)]
 # The element, the scale, and how many elements share one.
 SCALED = {
     "mxf8f6f4": (float8_e4m3fn, float8_e8m0fnu, 32),
     "mxf4": (float4_e2m1fn, float8_e8m0fnu, 32),
     "mxf4nvf4": (float4_e2m1fn, float8_e4m3fn, 16),
 }
-CUTE_WAIVERS = {"tensor-fence": 16, "tensor-load-wait": 32}
+# tensor-fence and tensor-load-wait.
+CUTE_WAIVERS = 16 + 32
 # M, N, and the types of A, B and D.
 CUTE_TILES = {
     "halves": (64, 32, np.float16, np.float16, np.float16),
@@ -75,27 +80,25 @@ def test_attention(blackwell, rows):
     assert_causal_attention(out, q, k, v)
 
 
-@pytest.mark.parametrize(
-    ("dtype", "tb", "kind"),
-    [
-        (np.float16, False, "f16"),
-        (np.float32, True, "tf32"),
-        ((float8_e4m3fn, float8_e5m2), False, "f8f6f4"),
-    ],
-)
+@pytest.mark.parametrize(("dtype", "tb", "kind"), OPERAND_TYPES)
 def test_operand_types(blackwell, dtype, tb, kind):
     program = Matmul(dtype, (64, 64, 64), tb, "tf32", target=TARGET)
     assert f"kind::{kind}" in program.code
     program.check(blackwell)
 
 
-def check_layouts(driver, swizzle, ta, tb, rows, shape):
-    a, b, c = integers(rows, 128), integers(128, 128), blank(rows, 128)
+def check_layouts(driver, swizzle, ta, tb, rows, shape, total):
+    a, b = integers(rows, 128, dtype=np.float16), integers(128, 128, dtype=np.float16)
+    c = integers(rows, 128, dtype=total, seed=1)
+    expected = a.astype(np.float64) @ b + c
     layouts = {"A": shared_layout(a.shape, swizzle, ta), "B": shared_layout(b.shape, swizzle, tb)}
-    program = Program(kernels.matmul_layouts, a, b, c, M=rows, **layouts, SHAPE=shape, target=TARGET)
-    assert f"tcgen05.ld.sync.aligned.{shape}" in program.code
+    asked = "32x32b" if shape == "16x32bx2" else shape  # Triton picks that one itself for 64 rows.
+    program = Program(
+        kernels.matmul_layouts, a, b, c, M=rows, **layouts, SHAPE=asked, target=TARGET
+    )
+    assert all(f"tcgen05.{way}.sync.aligned.{shape}" in program.code for way in ("ld", "st"))
     program.run(driver, 1)
-    assert_product(c, a, b)
+    np.testing.assert_array_equal(c, expected)
 
 
 @pytest.mark.slow
@@ -107,9 +110,9 @@ def test_matrix_descriptors(blackwell, swizzle, ta, tb):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("rows", "shape"), LOADS)
-def test_shapes_of_loads(blackwell, rows, shape):
-    check_layouts(blackwell, 128, False, False, rows, shape)
+@pytest.mark.parametrize(("rows", "shape", "total"), LOADS)
+def test_shapes_of_loads_and_stores(blackwell, rows, shape, total):
+    check_layouts(blackwell, 128, False, False, rows, shape, total)
 
 
 def make_scaled(rows, depth, kind):
@@ -142,7 +145,9 @@ def test_block_scaled_matmul(blackwell, kind):
         operands += Tiled(values, (rows, 128)), Tiled(in_atoms(scales), box)
         exact.append(meant)
     c, name = blank(128, 256), "e4m3" if kind == "mxf8f6f4" else "e2m1"
-    program = Program(kernels.matmul_scaled, *operands, c, 4, FORMAT=name, COUNT=count, target=TARGET)
+    program = Program(
+        kernels.matmul_scaled, *operands, c, 4, FORMAT=name, COUNT=count, target=TARGET
+    )
     assert f"kind::{kind}.block_scale" in program.code and "tcgen05.cp" in program.code
     program.run(blackwell, 1)
     assert_product(c, exact[0], exact[1].T)
@@ -174,10 +179,18 @@ def test_a_missing_instruction_is_reported_at_its_source(blackwell, missing, rep
     assert "triton_kernels.py:" in str(raised.value)
 
 
-def launch_cute(driver, name, arguments, arrays, blocks, threads=128):
+def test_the_waivers_are_ones_that_triton_needs(blackwell, monkeypatch):
+    for waiver, report in ("tensor-fence", "tcgen05.fence"), ("late-commit", "mbarrier.inval"):
+        with monkeypatch.context() as patch, pytest.raises(DriverError, match=report):
+            patch.setattr(Program, "waivers", Program.waivers - TENSOR_WAIVERS[waiver])
+            test_warp_specialized_matmul(blackwell)
+            test_tma_matmul(blackwell, sanitize=True)
+
+
+def launch_cute(driver, name, arguments, arrays, blocks, threads=128, waivers=CUTE_WAIVERS):
     ptx = compile_cuda("blackwell_kernels.cu", "-DNDEBUG", architecture="100a").read_text()
     shape = {"grid": (blocks, 1, 1), "cluster": blocks, "threads": threads, "shared": 42 * 1024}
-    driver.launch(ptx, name, arguments, arrays, **shape, waivers=sum(CUTE_WAIVERS.values()))
+    driver.launch(ptx, name, arguments, arrays, **shape, waivers=waivers)
 
 
 @pytest.mark.slow
@@ -192,10 +205,21 @@ def test_cute_tiles(blackwell, name):
 
 
 @pytest.mark.slow
+def test_cute_scales_in_a_pair(blackwell):
+    (*left, a), (*right, b) = make_scaled(256, 128, "mxf8f6f4"), make_scaled(128, 128, "mxf8f6f4")
+    arrays = [np.concatenate([x.view(np.uint8).ravel() for x in each]) for each in (left, right)]
+    arrays.append(blank(256, 128))
+    launch_cute(blackwell, "pairScaled", map(address, arrays), arrays, 2)
+    assert_product(arrays[2], a, b.T)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_cutlass_pipeline_in_a_pair(driver, seed):
     a, b, c = integers(256, 328), integers(64, 328), blank(256, 64)
     driver.configure(seed=seed, chip=TARGET)
     maps = [driver.tensor_map(x, (len(x) // 2, 64), SWIZZLE_128) for x in (a, b)]
-    launch_cute(driver, "pairGemm", [*maps, address(c), np.int32(328)], [a, b, c], 2, threads=192)
+    launch_cute(
+        driver, "pairGemm", [*maps, address(c), np.int32(328)], [a, b, c], 2, threads=192, waivers=0
+    )
     assert_product(c, a, b.T)

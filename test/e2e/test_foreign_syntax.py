@@ -1,6 +1,7 @@
 """The emulator's reader and ptxas must accept the same instructions."""
 
 import ctypes
+import itertools
 import random
 import re
 import subprocess
@@ -16,7 +17,7 @@ TYPES = [*REGISTERS, "bf16", "bf16x2", "tf32", "e4m3x2", "e5m2x2", "u16x2", "s16
 CONSTANTS = ["1", "1.5", "0f3f800000", "0d3ff0000000000000", "%tid.x", "tile"]
 ADDRESSED, BASES = ["global", "shared", "local"], ["4", "%f64", "%pred", "tile+2*2", "%b64+1.5"]
 HEADER = (
-    ".version 8.7\n.target sm_90a\n.address_size 64\n.entry k(.param .u64 argument) {"
+    ".version 8.8\n.target sm_90a\n.address_size 64\n.entry k(.param .u64 argument) {"
     + "".join(f".reg .{name} %{name};" for name in REGISTERS)
     + ".shared .align 16 .b8 tile[64];\n"
 )
@@ -141,6 +142,49 @@ def test_the_reader_agrees_with_ptxas(driver, tmp_path, target, count):
     still_valid, wrong_operands = compare(driver, varied, tmp_path, target)
     assert len(valid) > {"sm_80": 300, "sm_90a": 400}[target] and len(still_valid) > 100
     assert wrong_modifiers | wrong_operands == {}
+
+
+# Each `a|b` is spelled both ways.
+BLACKWELL = [
+    ("add|sub|mul|fma|min |rn|rz |ftz|sat f32x2", ["%b64, %b64, %b64", "%b64, %b64, %b64, %b64"]),
+    ("min|max |ftz |NaN f32|f64|f16x2", ["%b32, %b32, %b32, %b32"]),
+    ("cvt |rn|rz|rp |satfinite ue8m0x2 f32", ["%b16, %b32, %b32"]),
+    ("cvt |rn|rz|rp |satfinite ue8m0x2 bf16x2", ["%b16, %b32"]),
+    ("cvt |rn|rz bf16x2|f16x2 ue8m0x2", ["%b32, %b16"]),
+    ("tcgen05 alloc |cta_group::1 sync aligned |shared::cta b32|b64", ["[%b64], 32"]),
+    (
+        "tcgen05 ld sync aligned 32x32b|16x128b|16x32bx2 x1|x2|x3 |pack::16b|unpack::16b b32",
+        ["{%b32}, [%b32]", "{%b32, %u32}, [%b32]", "{%b32, %u32}, [%b32], 2"],
+    ),
+    ("tcgen05 cp cta_group::1 128x256b|64x128b|32x128b |warpx4|warpx2::02_13", ["[%b32], %b64"]),
+    (
+        # Against the ISA, ptxas lets kind::i8 scale D.
+        "tcgen05 mma cta_group::1 kind::f16|kind::tf32|kind::f8f6f4",
+        [
+            f"[%b32], {a}, %b64, %b32, %pred{shift}"
+            for a in ("%b64", "[%b32]")
+            for shift in ("", ", 3")
+        ],
+    ),
+    (
+        "tcgen05 mma cta_group::1 kind::f16|kind::mxf8f6f4|kind::mxf4|kind::mxf4nvf4 |block_scale "
+        "|scale_vec::1X|scale_vec::2X|scale_vec::4X",
+        ["[%b32], %b64, %b64, %b32, [%b32], [%b32], %pred"],
+    ),
+]
+
+
+def test_the_reader_agrees_with_ptxas_on_blackwell(driver, tmp_path):
+    driver.configure(chip="sm_100a")
+    spelled = [
+        (".".join(filter(None, words)), operands)
+        for groups, choices in BLACKWELL
+        for words in itertools.product(*(group.split("|") for group in groups.split()))
+        for operands in choices
+    ]
+    valid, differing = compare(driver, spelled, tmp_path, "sm_100a")
+    assert len(valid) > 50
+    assert differing == {}
 
 
 EXPRESSIONS = [

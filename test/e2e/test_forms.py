@@ -9,10 +9,11 @@ import numpy as np
 import pytest
 import test_foreign_ampere as ampere
 import test_foreign_atomics as atomics
+import test_foreign_blackwell as blackwell
 import test_foreign_cute as cute
 import test_foreign_ptx as triton
 from builder import ArrayType, kernel
-from forms import CALIBRATED, EXCEPTIONS, VARIABLE, read_forms
+from forms import BEFORE_BLACKWELL, BLACKWELL, CALIBRATED, EXCEPTIONS, VARIABLE, read_forms
 from gemms import COLUMNS, TRANSPOSED, UNALIGNED, Gemm
 from harness import EXAMPLES, Output, small_integers
 from test_examples import check_attention
@@ -56,7 +57,28 @@ def test_the_list_is_what_foreign_code_executes(driver, monkeypatch, tmp_path):
     monkeypatch.setenv(VARIABLE, str(tmp_path / "forms"))
     run_foreign_kernels(driver)
     executed = read_forms(tmp_path / "forms")
-    assert sorted(executed) == sorted(CALIBRATED)
+    assert sorted(executed) == sorted(BEFORE_BLACKWELL)
+
+
+@pytest.mark.slow
+def test_the_list_for_blackwell_is_what_foreign_code_executes(driver, monkeypatch, tmp_path):
+    monkeypatch.setenv(VARIABLE, str(tmp_path / "forms"))
+    blackwell.test_warp_specialized_matmul(driver)
+    for rows in 64, 128:
+        blackwell.test_attention(driver, rows)
+    for types in blackwell.OPERAND_TYPES:
+        blackwell.test_operand_types(driver, *types)
+    for swizzle, transposed in itertools.product([0, 32, 64, 128], [False, True]):
+        blackwell.test_matrix_descriptors(driver, swizzle, transposed, transposed)
+    for load in blackwell.LOADS:
+        blackwell.test_shapes_of_loads_and_stores(driver, *load)
+    for kind in blackwell.SCALED:
+        blackwell.test_block_scaled_matmul(driver, kind)
+    for name in blackwell.CUTE_TILES:
+        blackwell.test_cute_tiles(driver, name)
+    blackwell.test_cute_scales_in_a_pair(driver)
+    blackwell.test_cutlass_pipeline_in_a_pair(driver, seed=0)
+    assert sorted(read_forms(tmp_path / "forms") - BEFORE_BLACKWELL) == sorted(BLACKWELL)
 
 
 def batched_gemm(rank):

@@ -36,6 +36,16 @@ static std::string normalise(StringRef opcode) {
     words.front() = "barrier";
     words.push_back("aligned");
   }
+  // Compilers differ in the order of these modifiers.
+  if (words.front() == "cp")
+    llvm::erase_if(words, [](StringRef word) { return word.starts_with("cta_group"); });
+  if (words.front() == "tcgen05") {
+    llvm::sort(llvm::drop_begin(words, 2));
+    llvm::erase_if(words, [](StringRef word) {
+      return word.starts_with("shared") || word.starts_with("x") || word.ends_with("pack::16b") ||
+             word.starts_with("scale_vec") || word.starts_with("block") || word.starts_with("kind");
+    });
+  }
   bool isBarrier = words.front().ends_with("barrier");
   llvm::replace(words, StringRef("shared::cta"), StringRef("shared"));
   llvm::erase_if(words, [&](StringRef word) {
@@ -101,6 +111,35 @@ static void findWgmmaForms(StringRef opcode, llvm::ArrayRef<Operand> operands, F
   });
 }
 
+/// The layouts of its operands in shared memory are wgmma's, so their details are no new forms.
+static Observer observeTensorMma(StringRef opcode, llvm::ArrayRef<Operand> operands) {
+  return [kind = opcode.split(".kind::").second.split('.').first.str(), a = operands[1],
+          b = operands[2], instruction = operands[3]](Warp &warp, unsigned lane, FormSet &forms) {
+    uint32_t descriptor = evaluate(warp, lane, instruction);
+    std::string shape = llvm::formatv("tcgen05.mma: M = {0} in {1}", (descriptor >> 24 & 31) * 16,
+                                      warp.launch.kernel.tensorGroup == 1 ? "a block" : "a pair");
+    forms.insert("tcgen05.mma: " + kind);
+    forms.insert(shape);
+    if (a.kind == Operand::Address)
+      forms.insert(shape + ", A in tensor memory");
+    if (kind.starts_with("mx"))
+      forms.insert(shape + ", with scales");
+    if (descriptor >> 13 & 3)
+      forms.insert("tcgen05.mma: negated");
+    for (auto [operand, transpose] : {std::pair(&a, 15), {&b, 16}}) {
+      if (operand->kind == Operand::Address)
+        continue;
+      bool isTransposed = descriptor >> transpose & 1;
+      uint64_t mode = evaluate(warp, lane, *operand) >> 61;
+      forms.insert(llvm::formatv("tcgen05.mma operand: {0}-major, {1}", isTransposed ? "MN" : "K",
+                                 mode == 1 ? "32-byte atoms"
+                                           : describeSwizzle(mode ? 256 >> mode / 2 : chunkBytes)));
+      if (isTransposed && kind != "f16" && kind != "tf32")
+        forms.insert("tcgen05.mma operand: MN-major, 1-byte elements");
+    }
+  };
+}
+
 static Observer observeTensorCopy(llvm::ArrayRef<Operand> operands) {
   bool loads = operands.front().parts.size() == 1;
   return [loads, tile = operands[loads ? 0 : 1],
@@ -162,14 +201,21 @@ void recordForms(Instruction &instruction, llvm::ArrayRef<Operand> operands, For
   constexpr std::array families{"bar",       "barrier",  "cp",         "elect",    "fence",
                                 "mapa",      "ldmatrix", "mbarrier",   "membar",   "prefetch",
                                 "tensormap", "wgmma",    "setmaxnreg", "stmatrix", "griddepcontrol",
-                                "mma"};
+                                "mma",       "tcgen05"};
   StringRef opcode = instruction.opcode;
   if (!llvm::is_contained(families, opcode.split('.').first))
     return;
   std::string form = normalise(opcode);
   FormSet fixed{form + describeOperands(form, operands).str()};
   std::vector<Observer> observers;
-  if (opcode.contains(".mma_async"))
+  if (opcode.starts_with("cp") && opcode.contains("cta_group::2"))
+    fixed.insert(opcode.contains("multicast") ? "TMA load: multicast in pairs"
+                                              : "TMA load: in a pair");
+  if (opcode.contains("pack::16b"))
+    fixed.insert(opcode.contains("unpack") ? "tcgen05.st: unpacks" : "tcgen05.ld: packs");
+  if (opcode.starts_with("tcgen05.mma"))
+    observers.push_back(observeTensorMma(opcode, operands));
+  else if (opcode.contains(".mma_async"))
     findWgmmaForms(opcode, operands, fixed, observers);
   else if (opcode.contains(".async.bulk.tensor"))
     observers.push_back(observeTensorCopy(operands));

@@ -1,8 +1,10 @@
 // Blackwell kernels whose layouts, descriptors and barrier protocol come from NVIDIA's libraries.
 
+#include <cuda/ptx>
 #include <cute/arch/tmem_allocator_sm100.hpp>
 #include <cute/tensor.hpp>
 #include <cutlass/arch/barrier.h>
+#include <cutlass/detail/sm100_blockscaled_layout.hpp>
 #include <cutlass/pipeline/sm100_pipeline.hpp>
 
 using namespace cute;
@@ -25,17 +27,35 @@ __device__ auto rowMajor(Element *data, Extents extents) {
   return make_tensor(make_gmem_ptr(data), extents, LayoutRight());
 }
 
-template <typename Load, typename Held, typename Out>
+template <typename Load, bool Waits, typename Held, typename Out>
 __device__ void writeOut(Held held, Out out) {
   auto spread = make_tmem_copy(Load(), held);
   auto mine = spread.get_slice(threadIdx.x % 128);
   Tensor values = make_tensor<typename Held::value_type>(shape(mine.partition_D(out)));
   copy(spread, mine.partition_S(held), values);
+  if constexpr (Waits)
+    cutlass::arch::fence_view_async_tmem_load();
   copy(values, mine.partition_D(out));
 }
 
-/// c = a @ b.T in one tile, 128 bytes deep. With a `Store`, A goes through tensor memory.
-template <typename Operation, typename AtomA, typename AtomB, typename Load, typename Store = void>
+template <typename Fragment, typename Staged>
+__device__ auto copyScales(Staged staged, uint32_t address) {
+  using Copy = SM100_UTCCP_4x32dp128bit_2cta;
+  Tensor held = make_tensor<Fragment>(shape(staged));
+  held.data() = address;
+  Tensor to = make_tensor(held.data(), filter_zeros(held.layout()));
+  auto spread = make_utccp_copy(Copy(), to);
+  Tensor from =
+      spread.get_slice(0).partition_S(make_tensor(staged.data(), filter_zeros(staged.layout())));
+  if (elect_one_sync())
+    copy(spread, get_utccp_smem_desc_tensor<Copy>(from), spread.get_slice(0).partition_D(to));
+  return held;
+}
+
+/// c = a @ b.T in one tile, 128 bytes deep. With a `Store`, A goes through tensor memory. With
+/// scales, each block has 128 rows, and the four scales of each row follow the operand.
+template <typename Operation, typename AtomA, typename AtomB, typename Load, typename Store = void,
+          bool IsScaled = false>
 __device__ void multiply(const void *a, const void *b, void *c) {
   auto mma = make_tiled_mma(Operation());
   using Mma = decltype(mma);
@@ -48,6 +68,7 @@ __device__ void multiply(const void *a, const void *b, void *c) {
   struct Storage {
     alignas(1024) A a[128 * 128 / sizeof(A)];
     alignas(1024) B b[128 * 128 / sizeof(B)];
+    cutlass::float_ue8m0_t scales[2][512];
     ClusterBarrier done;
     uint32_t base;
   };
@@ -69,6 +90,24 @@ __device__ void multiply(const void *a, const void *b, void *c) {
   CUTE_NO_UNROLL
   for (int i = threadIdx.x; i < size(stagedB); i += 128)
     stagedB(i) = fromB(i);
+  using Scales = cutlass::detail::Sm1xxBlockScaledConfig<32>;
+  auto stageScales = [&](auto *to, auto layout, const void *from) {
+    Tensor staged = make_tensor(make_smem_ptr(to), layout);
+    for (int step = 0; step < 4; ++step)
+      staged(make_coord(threadIdx.x, 0), 0, step) =
+          static_cast<const cutlass::float_ue8m0_t *>(from)[threadIdx.x * 4 + step];
+    return staged;
+  };
+  auto scales = [&] {
+    if constexpr (IsScaled)
+      return make_tuple(
+          stageScales(storage.scales[0], Scales::deduce_smem_layoutSFA(mma, make_shape(m, n, k)),
+                      static_cast<const A *>(a) + m * k + 512 * block_rank_in_cluster()),
+          stageScales(storage.scales[1], Scales::deduce_smem_layoutSFB(mma, make_shape(m, n, k)),
+                      static_cast<const B *>(b) + n * k));
+    else
+      return 0;
+  }();
   if (threadIdx.x == 0)
     storage.done.init(1);
   if (threadIdx.x < 32)
@@ -91,11 +130,19 @@ __device__ void multiply(const void *a, const void *b, void *c) {
     cluster_sync();
   }
   if (threadIdx.x < 32 && block_rank_in_cluster() == 0) {
-    mma.accumulate_ = UMMA::ScaleOut::Zero;
-    CUTE_UNROLL
-    for (int step = 0; step < 4; ++step) {
-      gemm(mma, left(_, _, step), right(_, _, step), total);
-      mma.accumulate_ = UMMA::ScaleOut::One;
+    if constexpr (IsScaled) {
+      Tensor down = copyScales<typename Mma::FrgTypeSFA>(get<0>(scales), storage.base + 128);
+      Tensor across = copyScales<typename Mma::FrgTypeSFB>(get<1>(scales), storage.base + 144);
+      CUTE_UNROLL
+      for (int step = 0; step < 4; ++step)
+        gemm(mma.with(UMMA::ScaleOut(step > 0), down(_, _, step), across(_, _, step)),
+             left(_, _, step), right(_, _, step), total);
+    } else {
+      CUTE_UNROLL
+      for (int step = 0; step < 4; ++step) {
+        mma.accumulate_ = UMMA::ScaleOut(step > 0);
+        gemm(mma, left(_, _, step), right(_, _, step), total);
+      }
     }
     auto *done = reinterpret_cast<uint64_t *>(&storage.done);
     if constexpr (blocks == 1)
@@ -104,7 +151,7 @@ __device__ void multiply(const void *a, const void *b, void *c) {
       cutlass::arch::umma_arrive_multicast_2x1SM(done, 0b11);
   }
   storage.done.wait(0);
-  writeOut<Load>(total, out);
+  writeOut<Load, false>(total, out);
   cluster_sync();
   if (threadIdx.x < 32)
     Allocator<blocks>().free(storage.base, 256);
@@ -135,9 +182,14 @@ KERNEL(pairLow, SM100_MMA_F16BF16_2x1SM_SS<bf16, bf16, float, 128, 64, K, MN>, P
        Layout_MN_SW64_Atom<bf16>, SM100_TMEM_LOAD_32dp32b4x)
 KERNEL(pairHeld, SM100_MMA_F16BF16_2x1SM_TS<bf16, bf16, float, 256, 32, K, K>, Plain, Plain,
        SM100_TMEM_LOAD_32dp32b4x, SM100_TMEM_STORE_32dp32b8x)
+KERNEL(pairScaled,
+       SM100_MMA_MXF8F6F4_2x1SM_SS<float_e4m3_t, float_e4m3_t, float, cutlass::float_ue8m0_t, 256,
+                                   128, K, K>,
+       Layout_K_SW128_Atom<float_e4m3_t>, Layout_K_SW128_Atom<float_e4m3_t>,
+       SM100_TMEM_LOAD_32dp32b16x, void, true)
 
 /// c[256, 64] = a @ b.T by a pair of blocks, on CUTLASS's pipeline. Warp 4 loads, and warp 5 of the
-/// even block multiplies.
+/// even block multiplies. It has the fences and waits that CUTLASS leaves out.
 extern "C" __global__ void pairGemm(MAP a, MAP b, float *c, int depth) {
   constexpr int stages = 2;
   constexpr uint64_t noHint = static_cast<uint64_t>(TMA::CacheHintSm100::EVICT_NORMAL);
@@ -200,7 +252,9 @@ extern "C" __global__ void pairGemm(MAP a, MAP b, float *c, int depth) {
     cutlass::arch::umma_arrive_multicast_2x1SM(reinterpret_cast<uint64_t *>(&storage.done), 0b11);
   } else if (warp < 4) {
     storage.done.wait(0);
-    writeOut<SM100_TMEM_LOAD_32dp32b16x>(total, out);
+    cuda::ptx::tcgen05_fence_after_thread_sync();
+    writeOut<SM100_TMEM_LOAD_32dp32b16x, true>(total, out);
+    cuda::ptx::tcgen05_fence_before_thread_sync();
   }
   __syncwarp();
   cluster_sync();

@@ -18,28 +18,32 @@ def matmul_specialized(a, b, c, depth):
 
 @gluon.jit
 def matmul_layouts(a, b, c, M: gl.constexpr, A: gl.constexpr, B: gl.constexpr, SHAPE: gl.constexpr):
-    """[M, 128] @ [128, 128] from operands that ordinary stores put in the given layouts."""
+    """Adds to c [M, 128] @ [128, 128] from operands that threads store in the given layouts."""
     left, right = stage(a, M, 128, A), stage(b, 128, 128, B)
-    held: gl.constexpr = blackwell.TensorMemoryLayout((M, 128), 1)
-    total = blackwell.allocate_tensor_memory(gl.float32, [M, 128], held)
+    element: gl.constexpr = c.dtype.element_ty
+    held: gl.constexpr = blackwell.TensorMemoryLayout((M, 128), 32 // element.primitive_bitwidth)
+    layout: gl.constexpr = blackwell.get_tmem_reg_layout(element, (M, 128), held, 4, SHAPE)
+    i = gl.arange(0, M, gl.SliceLayout(1, layout))[:, None]
+    at = c + i * 128 + gl.arange(0, 128, gl.SliceLayout(0, layout))[None, :]
+    total = blackwell.allocate_tensor_memory(element, [M, 128], held, gl.load(at))
     done = gl.allocate_shared_memory(gl.int64, [1], mbarrier.MBarrierLayout())
     mbarrier.init(done, count=1)
     blackwell.fence_async_shared()
     gl.thread_barrier()
-    blackwell.tcgen05_mma(left, right, total, use_acc=False, mbarriers=[done])
+    blackwell.tcgen05_mma(left, right, total, mbarriers=[done])
     mbarrier.wait(done, 0)
     gl.thread_barrier()
     mbarrier.invalidate(done)
-    layout: gl.constexpr = blackwell.get_tmem_reg_layout(gl.float32, (M, 128), held, 4, SHAPE)
-    i = gl.arange(0, M, gl.SliceLayout(1, layout))[:, None]
-    gl.store(c + i * 128 + gl.arange(0, 128, gl.SliceLayout(0, layout))[None, :], total.load(layout))
+    gl.store(at, total.load(layout))
 
 
 @triton.jit
 def load_scales(source, step, ROWS: tl.constexpr, COUNT: tl.constexpr):
     """From atoms of 128 rows by 4 scales, in the order that tcgen05.cp wants."""
     atoms = source.load([0, 0, step * (COUNT // 4), 0, 0])
-    return atoms.reshape(ROWS // 128, COUNT // 4, 32, 4, 4).trans(0, 3, 2, 1, 4).reshape(ROWS, COUNT)
+    return (
+        atoms.reshape(ROWS // 128, COUNT // 4, 32, 4, 4).trans(0, 3, 2, 1, 4).reshape(ROWS, COUNT)
+    )
 
 
 @triton.jit

@@ -28,7 +28,8 @@ int MapArguments::encode(void *map, void *data) const {
 
 static std::string wrap(const Fragment &fragment) {
   return R"(.version 8.7
-    .target sm_90a
+    .target )" +
+         fragment.chip + R"(
     .address_size 64
     .entry fragment(.param .u64 pointer, .param .align 64 .b8 tensorMap[128]) )" +
          fragment.directives + R"( {
@@ -50,7 +51,8 @@ Outcome run(const Fragment &fragment, uint64_t seed) {
              .seed = seed,
              .sms = fragment.sms,
              .spinLimit = 200000,
-             .waivers = fragment.waivers});
+             .waivers = fragment.waivers,
+             .chip = fragment.chip});
   Outcome outcome{"", Words(memoryWords)};
   std::iota(outcome.memory.begin(), outcome.memory.end(), 0);
   void *data = outcome.memory.data(), *module = nullptr, *function = nullptr;

@@ -71,6 +71,7 @@ struct Fragment {
   bool sanitize = true;
   int sms = 132;
   unsigned waivers = 0;
+  std::string chip = "sm_90a";
 };
 
 struct Outcome {
