@@ -36,6 +36,7 @@ def bad_configurations(rank, size):
     for options, kind, words in [
         ({"experts": 7}, ValueError, f"`experts` is 7, which {size} ranks cannot share"),
         ({"intermediate": 33}, ValueError, "`intermediate` is 33"),
+        ({"experts": 8192}, ValueError, "`experts` is 8192, but the most is 4096"),
         ({"layers": 0}, ValueError, "`layers` is 0, but must be positive"),
         ({"hidden": 64.0}, TypeError, "`hidden` is 64.0, but must be an integer"),
         ({"dtype": torch.int8}, TypeError, "`dtype` is torch.int8"),
@@ -106,6 +107,7 @@ def bad_calls(rank, size):
     switch("`page_table[0, 0]` is 4, but the cache has 4 pages", page_table=[[4]])
     switch("`page_table` has 2 rows", page_table=[[0], [1]])
     switch("`page_table` is float64", page_table=[[0.0]])
+    switch("`page_table` is no array; pad", page_table=[[0], [1, 2]])
     switch("request 0 fills 5 pages", lengths=[17])
     switch("none may be negative", lengths=[-1])
     switch("`owners` is for a switch to", owners=[0])
@@ -141,7 +143,7 @@ def bad_calls(rank, size):
     switch("disagree about `owners`", owners=[0] * size)
     switch("`owners` needs a rank", owners=[size] * size)
     switch("`into[0, 0]` is -1", into=[[-1]])
-    moe("about the tokens", ids=ids.flip(0))
+    moe("about the routing", ids=ids.flip(0))
     whole.assert_weights(model)
     whole.assert_cache(model, table, range(size))
 

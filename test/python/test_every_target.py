@@ -8,12 +8,13 @@ import pytest
 import test_examples as examples
 import test_language_accesses as accesses
 import test_language_tiles as tiles
+import test_moe as moe
 import test_ops as ops
 import test_products as products
 import test_quantized as quantized
 from attending import check_with_lse, operands
-from harness import EXAMPLES, HOPPER, OTHER_TARGETS, Kernel
 from gemms import Gemm
+from harness import EXAMPLES, HOPPER, OTHER_TARGETS, Kernel
 from support import assert_formula, bfloat16, check, integers, normal
 
 import raddle as rd
@@ -84,6 +85,9 @@ def test_each_type_of_dot(target, types):
     (ops.test_matmul_of_bytes,),
     (products.test_scaled_matmul, products.SCALED[4]),
     (quantized.test_quantized_matmul, quantized.PRODUCTS[2]),
+    (moe.test_softmax_routing, moe.ROUTES[1]),
+    (moe.test_layers, moe.LAYERS[0]),
+    (moe.test_grouped_matmul, "empty experts"),
 )
 def test_library_calls(target, case):
     case[0]("emulator", *case[1:])

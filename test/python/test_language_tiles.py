@@ -100,6 +100,17 @@ def test_functions_of_the_reals(device):
         np.testing.assert_allclose(actual, exact, rtol=2**-19, atol=2**-22)
 
 
+def test_reciprocal(device):
+    x = normal(64) * np.float32(10) ** np.arange(-32, 32, dtype=np.float32)
+    x[:4] = 0, -0.0, np.inf, np.nan
+    inputs = [x, normal(64, np.float16), np.arange(-9, 55, dtype=np.int32)]
+    with np.errstate(divide="ignore"):
+        expected = [1 / x, 1 / inputs[1], 1 / np.float32(inputs[2])]
+    results = evaluate(lambda *each: [*map(rd.reciprocal, each)], inputs, expected)
+    for actual, exact in zip(results, expected, strict=True):
+        np.testing.assert_allclose(actual, exact, rtol=np.finfo(exact.dtype).eps)
+
+
 def test_fma_rounds_once(device):
     x, n = normal((4, 32)), integers(32, -9, 9)
     half = x.astype(np.float16)

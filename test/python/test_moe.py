@@ -103,6 +103,17 @@ def test_layers(device, case):
     assert_layer(rd.ops.moe(*layer), *layer)
 
 
+GATES = [("float32", -6), ("bfloat16", -16), ("float32", -12), ("float32", 30)]
+
+
+@each("case", GATES, emulated=GATES[:1])
+def test_gates_far_from_zero(device, case):
+    x, w1, w2, weights, ids = make_layer(16, 32, 16, 2, 1, case[0])
+    # The shift is a sum's last term, so that the order of the sum matters little.
+    x[:, -1], w1[:, :16, -1] = 1, case[1]
+    assert_layer(rd.ops.moe(x, w1, w2, weights, ids), x, w1, w2, weights, ids)
+
+
 @each("dtype", ["float16", "float32"], emulated=[])
 def test_other_types_and_strides(device, dtype):
     x, w1, w2, weights, ids = make_layer(20, 40, 24, 3, 2, dtype)
@@ -143,8 +154,8 @@ def test_a_token_gets_the_same_bits_whatever_the_timing_and_the_batch():
 @pytest.mark.slow
 def test_a_saved_layer_serves_any_number_of_tokens(emulator, tmp_path):
     rd.compile(rd.ops.moe, *make_layer(2, 32, 16, 8, 2), target=TARGET).save(tmp_path / "moe.rdl")
-    layer = make_layer(100, 40, 24, 5, 3)
-    assert_layer(rd.load(tmp_path / "moe.rdl")(*layer), *layer)
+    for layer in make_layer(100, 40, 24, 5, 3), make_layer(0, 40, 24, 5, 3):
+        assert_layer(rd.load(tmp_path / "moe.rdl")(*layer), *layer)
 
 
 def check_groups(offsets, rows, depth=72, columns=40, dtype=np.int32):

@@ -3,9 +3,10 @@
 import itertools
 
 import pytest
-from harness import BIN, OTHER_TARGETS, assert_clean_and_specialized
+from harness import BIN, HOPPER, OTHER_TARGETS, assert_clean_and_specialized
 from hosting import run_on_tritons_interpreter
 
+import raddle as rd
 from benchmarks.comparison import read_loops
 from benchmarks.moe import MODELS, compile_products
 
@@ -28,6 +29,27 @@ def test_prefill_is_bound_by_the_tensor_cores():
         [solved], [loop] = kernel.report["loops"], read_loops(BIN, kernel.binary)
         assert (solved["ii"], solved["limit"]) == (solved["lower_bound"], "matrix")
         assert loop.block_barriers == 0 and loop.normalized_length <= 100
+
+
+def test_tokens_that_are_not_aligned_are_reported():
+    shapes = (4, 256, 512), (4, 512, 128), (64, 2)
+    rest = *(rd.Spec(shape, rd.bfloat16) for shape in shapes), rd.Spec((64, 2), rd.int32)
+    kernels = rd.compile(
+        rd.ops.moe, rd.Spec((64, 512), rd.bfloat16, (513, 1)), *rest, target=HOPPER
+    )
+    [fallback] = [each for kernel in kernels for each in kernel.report["fallbacks"]]
+    assert fallback["reason"].startswith("these rows are copied an element at a time")
+
+
+def test_no_token_launches_nothing():
+    assert compile_products("Qwen3-30B", 0) == []
+
+
+@pytest.mark.slow
+def test_the_most_experts_do_not_spill():
+    x, w = rd.Spec((64, 64), rd.bfloat16), rd.Spec((4096, 64, 64), rd.bfloat16)
+    kernels = rd.compile(rd.ops.grouped_matmul, x, w, rd.Spec((4097,), rd.int32), target=HOPPER)
+    assert [kernel.report["spill_bytes"] for kernel in kernels] == [0, 0]
 
 
 FORMS = [

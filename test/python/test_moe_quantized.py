@@ -45,6 +45,24 @@ def test_each_expert_of_a_mixture_has_its_own_width(interpreter):
         assert_equal(mixed.expert(e).dequantize(), alone.dequantize())
 
 
+@pytest.mark.parametrize("bits", [np.int64(4), [4, 4], np.array([2, 4])], ids=str)
+def test_both_kinds_of_experts_have_the_same_members(interpreter, bits):
+    torch = pytest.importorskip("torch")
+    _, w1, w2, _, _ = make_layer(0, 16, 8, 2, 1)
+    w, _ = rd.ops.quantize_experts(w1, w2, bits=bits, mapping=rd.Mapping(groups=1))
+    last = rd.ops.quantize(w1[1].T, bits=4, group_size=128).dequantize()
+    assert (w.shape, w.dtype) == ((2, 16, 16), w1.dtype)
+    assert_equal(w.expert(-1).dequantize(), last)
+    assert_equal(w.to("cpu").expert(1).dequantize().float().numpy(), np.float32(last))
+    assert {x.device.type for x in w.to("meta") if not isinstance(x, int)} == {"meta"}
+    with pytest.raises(IndexError, match="`e` is 2, but there are 2 experts"):
+        w.expert(2)
+    with pytest.raises(ValueError, match="experts have the axes"):
+        w.expert(0).expert(0)
+    with pytest.raises(TypeError, match="device"):
+        w.to(torch.float16)
+
+
 @pytest.mark.parametrize("bits", [4, (2, 3, 4)], ids=str)
 def test_grouped_matmul_takes_quantized_weights(interpreter, bits):
     x, w1, w2, _, _ = make_layer(20, 136, 12, 3, 1)
@@ -84,13 +102,27 @@ SCALED = [
 ]  # fmt: skip
 
 
-@each("case", SCALED, emulated=SCALED[:1])
+@each("case", SCALED, emulated=[SCALED[0], SCALED[2]])
 def test_float8_experts(device, case):
     x, w1, w2, weights, ids = make_layer(*case[:3], 4, 2)
     x[:, 128:] *= 8
     (w1, s1, exact1), (w2, s2, exact2) = (to_float8(w, case[3]) for w in (w1, w2))
     y = rd.ops.moe(x, w1, w2, weights, ids, w1_scale=s1, w2_scale=s2)
     assert_layer(y, x, exact1, exact2, weights, ids, operand=round_blocks)
+
+
+@each("tokens", [(8, 33, 130)], emulated=[])
+def test_with_float8_a_token_gets_the_same_bits_in_any_batch(device, tokens):
+    """The batches take tiles of 16, 64 and 128 rows."""
+    x, w1, w2, weights, ids = make_layer(130, 144, 256, 4, 2)
+    (w1, s1, _), (w2, s2, _) = (to_float8(w, "block") for w in (w1, w2))
+    x[:, 128:] *= 8
+    first, *others = (
+        rd.ops.moe(x[:n], w1, w2, weights[:n], ids[:n], w1_scale=s1, w2_scale=s2)[:8]
+        for n in tokens
+    )
+    for other in others:
+        assert_equal(other, first)
 
 
 def test_the_knapsack_is_exact():
@@ -143,15 +175,20 @@ def test_bad_weights_are_refused(interpreter):
         (ValueError, r"`w1_scale` has shape \(2, 5\)", narrow, rows[:, :5]),
         (ValueError, "I must be a multiple of 128, not 24", narrow, blocks),
         (ValueError, "`w1.starts` has shape", mixed._replace(starts=mixed.starts[:2]), None),
+        (ValueError, "has 4 rows, .* from 24 to 24", mixed._replace(codes=mixed.codes[:4]), None),
+        (ValueError, "`w1.width_mask` is 21", mixed._replace(width_mask=21), None),
+        (ValueError, "`group_size` is 8", mixed._replace(group_size=8), None),
     ]:  # fmt: skip
         with pytest.raises(error, match=message):
             rd.ops.moe(x, first, w2, weights, ids, w1_scale=scale)
     for bits, message in [([4], "1 widths, but there are 2"), ([4, 9], "integers from 1 to 8")]:
         with pytest.raises(ValueError, match=message):
             rd.ops.quantize_experts(w1, w2, bits=bits)
+    with pytest.raises(TypeError, match=r"`bits` is 4\.0, but must hold integers"):
+        rd.ops.quantize_experts(w1, w2, bits=4.0)
 
 
-@each("starts", [(0, 9, 2), (-(2**31), 2**31 - 1, -5)], emulated=[])
+@each("starts", [(0, 9, 2), (-(2**31), 2**31 - 1, -5)], emulated=[(0, 9, 2)])
 def test_a_damaged_table_of_widths_reads_nothing_outside(device, starts):
     x, w1, w2, weights, ids = make_layer(5, 136, 8, 2, 1)
     with rd.interpret():
@@ -167,9 +204,9 @@ def test_tensors_are_quantized_and_run_in_a_compiled_graph(interpreter):
     layer = make_layer(6, 32, 8, 2, 1, np.float16)
     x, w1, w2, weights, ids = map(torch.from_numpy, layer)
     options = {"budget": 5400, "widths": (2, 4)}
-    bits = rd.ops.choose_expert_bits(x, w1, w2, weights, ids, **options)
+    bits = rd.ops.choose_expert_bits(x, torch.nn.Parameter(w1), w2, weights, ids, **options)
     assert sorted(bits) == [2, 4] and bits == rd.ops.choose_expert_bits(*layer, **options)
-    packed = rd.ops.quantize_experts(w1, w2, bits=bits)
+    packed = rd.ops.quantize_experts(w1, w2, bits=torch.tensor(bits))
     model = torch.compile(
         lambda x: rd.ops.moe(x, *packed, weights, ids), fullgraph=True, backend="eager"
     )

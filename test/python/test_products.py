@@ -13,11 +13,11 @@ FLOAT8 = rd.float8_e4m3fnuz if TARGET == "gfx942" else rd.float8_e4m3fn
 
 SPLITS = [
     ((1, 1000), (1000, 200), None), ((33, 511), (511, 33), 3), ((2, 5, 576), (2, 576, 40), 4),
-    ((130, 100), (100, 136), 5), ((3, 0), (0, 8), 2),
+    ((130, 100), (100, 136), 2**40), ((3, 0), (0, 8), 2),
 ]  # fmt: skip
 
 
-@each("case", SPLITS, emulated=SPLITS[1:3])
+@each("case", SPLITS, emulated=SPLITS[1:])
 def test_split_k(device, case):
     a, b, bias = normal(case[0], bfloat16), normal(case[1], bfloat16, 1), normal(case[1][-1])
     c = rd.ops.matmul(a, b, bias=bias, activation="relu", split_k=case[2])
@@ -57,6 +57,19 @@ def test_int8_is_exact(device, rows):
     bias = integers(144, -1000, 1000)
     c = rd.ops.matmul(a, b, bias=bias, split_k=2 if rows < 64 else None)
     assert_equal(c, a.astype(np.int64) @ b + bias)
+
+
+@pytest.mark.parametrize("split_k", [1, 2])
+def test_a_product_of_integers_loses_nothing_in_silence(interpreter, split_k):
+    a, b = integers((5, 200), -3, 4, np.int8), integers((200, 40), -3, 4, np.int8, 1)
+    exact, bias = a.astype(np.int64) @ b, np.full(40, 0.75, np.float32)
+    for dtype in np.int8, np.uint8, np.uint32, np.int64:
+        c = rd.ops.matmul(a, b, out_dtype=dtype, split_k=split_k)
+        assert_equal(c, exact.clip(np.iinfo(dtype).min, np.iinfo(dtype).max))
+    assert_equal(rd.ops.matmul(a, b, bias=bias, out_dtype=rd.float32), exact + 0.75)
+    for options in {"bias": bias}, {"activation": "tanh"}, {"activation": lambda x: x / 2}:
+        with pytest.raises(TypeError, match="the result would be int32; pass `out_dtype`"):
+            rd.ops.matmul(a, b, **options)
 
 
 @each("order", ["F", "C"], emulated=["F"])
@@ -121,6 +134,7 @@ def test_bad_arguments_are_named(interpreter):
     for error, message, run in [
         (ValueError, "`precision` is 'tf32'", lambda: rd.ops.matmul(x, x, precision="tf32")),
         (ValueError, "`split_k` is 0", lambda: rd.ops.matmul(x, x, split_k=0)),
+        (TypeError, "of numpy, .* silu", lambda: rd.ops.matmul(x, x, activation=np.tanh)),
         (TypeError, "`a` is float16", lambda: call(x, a, one, one)),
         (ValueError, "`b` has shape", lambda: call(a, a[None], one, one)),
         (ValueError, "8 columns meet 4 rows", lambda: call(a, a[:4], one, one)),
@@ -129,6 +143,16 @@ def test_bad_arguments_are_named(interpreter):
     ]:
         with pytest.raises(error, match=message):
             run()
+
+
+@pytest.mark.parametrize(
+    "activation",
+    [lambda t: t - t.max(1, keepdims=True), lambda t: t / t.sum(), lambda t: rd.cumsum(t, 1)],
+)
+def test_an_activation_cannot_see_its_tile(interpreter, activation):
+    x = normal((8, 8), np.float16)
+    with pytest.raises(rd.CompileError, match="element by element, but uses tile"):
+        rd.ops.matmul(x, x, activation=activation)
 
 
 def operands(dtype, rows):
@@ -143,9 +167,16 @@ LARGE = {
     "decode": ("matmul", operands(rd.bfloat16, 1), {}),
     "blocks": ("scaled_matmul", [*operands(FLOAT8, 4096), *scales((4096, 56), (56, 32))], {}),
     "decode blocks": ("scaled_matmul", [*operands(FLOAT8, 64), *scales((64, 56), (56, 32))], {}),
+    "few blocks": (
+        "scaled_matmul",
+        [*operands(FLOAT8, 100), *scales((100, 56), (56, 32))],
+        {"split_k": 1},
+    ),
+    "decode many": ("scaled_matmul", [*operands(FLOAT8, 256), *scales((256, 56), (56, 32))], {}),
     "tensor": ("scaled_matmul", [*operands(FLOAT8, 4096), *scales((), ())], {}),
     "lines": ("scaled_matmul", [*operands(FLOAT8, 4096), *scales((4096,), (4096,))], {}),
     "fast": ("scaled_matmul", [*operands(FLOAT8, 4096), *scales((), ())], {"precision": "fast"}),
+    "gelu": ("matmul", operands(rd.bfloat16, 4096), {"activation": "gelu"}),
     "int8": ("matmul", operands(rd.int8, 4096), {}),
     "tf32": ("matmul", operands(rd.float32, 4096), {"precision": "tf32"}),
 }

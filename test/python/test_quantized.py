@@ -103,6 +103,19 @@ def test_extreme_weights(interpreter):
         assert np.isnan(back[:32, 3]).all() and np.isnan(back).sum() == 32
 
 
+@each(
+    "case", [(t, *f) for t in TYPES for f in [(1, 0), (2, 0), (4, 0), (8, 0), (4, 2)]], emulated=[]
+)
+def test_the_largest_weights_stay_finite(device, case):
+    dtype, bits, exponent_bits = case
+    largest = float(ml_dtypes.finfo(dtype).max)
+    shares = np.stack([np.linspace(low, 1, 16) for low in (-1, -0.3, 0)], 1)
+    w = (np.hstack([shares, -shares]) * largest).astype(dtype)
+    back = quantize(w, bits=bits, group_size=16, exponent_bits=exponent_bits).dequantize()
+    step = 1 / 3 if exponent_bits else 2 / max(2**bits - 1, 2)
+    assert abs(back.astype(float) - w.astype(float)).max() / largest <= step / 2 + 2**-6
+
+
 def test_experts_with_any_strides_and_another_type(interpreter):
     w = normal((3, 20, 70)).swapaxes(1, 2)
     qw = packed(w, 5, 32, dtype=rd.bfloat16)

@@ -85,7 +85,20 @@ static Value expandTanh(ImplicitLocOpBuilder &builder, Value x, const Vendor &ve
                                  math::FmaOp::create(builder, part, number(-2), number(1)));
 }
 
+/// A division that may be approximate is a product with the chip's reciprocal.
+static void expandDivision(arith::DivFOp op, const Vendor &vendor) {
+  if (!arith::bitEnumContainsAll(op.getFastmath(), arith::FastMathFlags::afn) ||
+      !isa<Float32Type, Float16Type, BFloat16Type>(op.getType()))
+    return;
+  widen(op);
+  ImplicitLocOpBuilder builder(op.getLoc(), op);
+  op.replaceAllUsesWith(
+      builder.createOrFold<arith::MulFOp>(vendor.invert(builder, op.getRhs()), op.getLhs()));
+  op.erase();
+}
+
 void raddle::expandMath(Operation *kernel, const Vendor &vendor) {
+  kernel->walk([&](arith::DivFOp op) { expandDivision(op, vendor); });
   kernel->walk([&](Operation *op) {
     if (!isa<math::MathDialect>(op->getDialect()) || isa<math::FmaOp>(op))
       return;

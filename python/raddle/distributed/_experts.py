@@ -12,6 +12,7 @@ from raddle.distributed._checks import FLOATS, check_count, check_dtype, check_t
 from raddle.distributed._link import Link
 from raddle.distributed._slots import Blocks, Layout, Route, Slots
 from raddle.ops._arguments import SCALE_BLOCK
+from raddle.ops._grouping import MOST_EXPERTS
 from raddle.ops._weights import BLOCK
 
 _FLOAT8 = (torch.float8_e4m3fn, torch.float8_e5m2, torch.float8_e4m3fnuz, torch.float8_e5m2fnuz)
@@ -83,6 +84,8 @@ class ExpertShape:
         packing: Packing | None,
     ) -> None:
         e = check_count("experts", sizes[0], ranks)
+        if e > MOST_EXPERTS:
+            raise ValueError(f"`experts` is {e}, but the most is {MOST_EXPERTS}")
         self.hidden = h = check_count("hidden", sizes[1])
         self.intermediate = i = check_count("intermediate", sizes[2], ranks)
         check_dtype("dtype", dtype, *FLOATS)

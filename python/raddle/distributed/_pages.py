@@ -44,7 +44,10 @@ class Requests(NamedTuple):
 
 
 def as_integers(name: str, given: Any, ndim: int) -> Integers:
-    array = np.asarray(given.cpu() if isinstance(given, torch.Tensor) else given)
+    try:
+        array = np.asarray(given.cpu() if isinstance(given, torch.Tensor) else given)
+    except ValueError as error:
+        raise ValueError(f"`{name}` is no array; pad its rows to one length") from error
     if array.shape == (0,):
         array = array.reshape((0,) * ndim)
     if array.size and array.dtype.kind not in "iu":

@@ -179,8 +179,8 @@ class ShardedMoE:
                 if dispatch:
                     agreement.mine = dispatch.counts.cpu().numpy()
                 else:
-                    agreement.same['the tokens, which are the whole batch under "tp"'] = (
-                        f"{len(x)} with `ids` of {fingerprint(as_integers('ids', ids, 2))}"
+                    agreement.same['the routing, of the whole batch under "tp"'] = (
+                        f"{len(x)} tokens with `ids` of {fingerprint(as_integers('ids', ids, 2))}"
                     )
             if dispatch:
                 return dispatch.run_exact(matrices, agreement.by_rank)

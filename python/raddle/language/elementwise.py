@@ -15,6 +15,7 @@ from raddle.language.builder import builtin
 from raddle.language.casts import cast
 from raddle.language.errors import CompileError
 from raddle.language.operators import apply, binary, multiply_add, select
+from raddle.language.shapes import conform
 from raddle.language.tile import Operand, Tile
 
 inf = math.inf
@@ -81,6 +82,17 @@ def sqrt(x: Operand) -> Tile:
 def rsqrt(x: Operand) -> Tile:
     """One over the square root."""
     return _real("rsqrt", x, lambda x: 1 / math.sqrt(x))
+
+
+@builtin
+def reciprocal(x: Operand) -> Tile:
+    """`1 / x` by the chip's approximation, which is one instruction where `/` takes a branch."""
+    x = checks.operand(x, "rd.reciprocal")
+    if not isinstance(x, Tile):
+        return _known(1 / x if x else math.copysign(inf, x))
+    checks.refuse_float8(x.dtype, "rd.reciprocal")
+    x = x if x.dtype.is_float else cast(x, dtypes.float32)
+    return apply("arith.divf", conform(1, x.dtype, x.shape), x, flags="afn")
 
 
 @builtin

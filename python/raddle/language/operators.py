@@ -13,9 +13,10 @@ from raddle.language.shapes import conform
 from raddle.language.tile import Number, Operand, Tile, value_type
 
 
-def apply(op: str, first: Tile, *others: Tile) -> Tile:
-    """An elementwise op on tiles of one type and shape."""
+def apply(op: str, first: Tile, *others: Tile, flags: str = "") -> Tile:
+    """An elementwise op on tiles of one type and shape, with these of `fastmath`."""
     operands = ", ".join(x.value.name for x in (first, *others))
+    operands += f" fastmath<{flags}>" if flags else ""
     value = emit(f"{op} {operands} : {first.value.type}", first.value.type)
     return Tile(value, first.dtype, first.shape, weak=first.weak and not others)
 

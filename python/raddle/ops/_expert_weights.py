@@ -9,13 +9,10 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 import raddle as rd
-from raddle.dtypes import ALL
-from raddle.ops._arguments import check_axes, check_dtype
+from raddle.ops._arguments import FLOAT8, SCALE_BLOCK, check_axes, check_dtype
 from raddle.ops._mixed_weights import MixedFormat, MixedWeights, check_mixed, load_mixed
 from raddle.ops._quantize import QuantizedWeights, check_weights
-from raddle.ops._weights import BLOCK, WeightFormat, load_weights
-
-FLOAT8 = tuple(dtype for dtype in ALL if dtype.is_float8)
+from raddle.ops._weights import WeightFormat, load_weights
 
 
 class Form(NamedTuple):
@@ -44,7 +41,7 @@ class Matrices(NamedTuple):
             return codes[..., start:stop], scales[..., start:stop], *rest
         w, *scales = self.arrays
         if self.form.scaling == "block":
-            scales = [scales[0][:, start // BLOCK : stop // BLOCK]]
+            scales = [scales[0][:, start // SCALE_BLOCK : stop // SCALE_BLOCK]]
         elif self.form.scaling == "row":
             scales = [scales[0][:, start:stop]]
         return w[:, start:stop], *scales
@@ -53,7 +50,7 @@ class Matrices(NamedTuple):
 def _describe_scales(name: str, w: Any, scale: Any) -> tuple[Any, str]:
     experts, rows, depth = w.shape
     check_dtype(name, scale, (rd.float32,))
-    blocks = (experts, rd.cdiv(rows, BLOCK), rd.cdiv(depth, BLOCK))
+    blocks = (experts, rd.cdiv(rows, SCALE_BLOCK), rd.cdiv(depth, SCALE_BLOCK))
     if scale.shape == (experts,):
         return scale, "expert"
     if scale.shape == (experts, rows):
@@ -62,7 +59,7 @@ def _describe_scales(name: str, w: Any, scale: Any) -> tuple[Any, str]:
         return scale, "block"
     raise ValueError(
         f"`{name}` has shape {scale.shape}, but needs a scale for each expert, ({experts},), for "
-        f"each row, {(experts, rows)}, or for each block of {BLOCK} by {BLOCK}, {blocks}"
+        f"each row, {(experts, rows)}, or for each square of side {SCALE_BLOCK}, {blocks}"
     )
 
 

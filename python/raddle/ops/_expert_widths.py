@@ -6,13 +6,12 @@ This is work for before a model is served: it waits for the device.
 from __future__ import annotations
 
 import math
-import numbers
-from collections.abc import Sequence
-from itertools import accumulate
+import operator
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import raddle as rd
-from raddle.ops._mixed_weights import MixedWeights, to_mask, words_per_bit
+from raddle.ops._mixed_weights import MixedWeights, mix
 from raddle.ops._moe import moe
 from raddle.ops._quantize import QuantizedWeights, quantize
 
@@ -20,46 +19,52 @@ from raddle.ops._quantize import QuantizedWeights, quantize
 _PROBES = 8
 
 
-def _check_widths(name: str, widths: Sequence[Any]) -> list[int]:
-    if not all(isinstance(bits, numbers.Integral) and 1 <= int(bits) <= 8 for bits in widths):
-        raise ValueError(f"`{name}` is {widths}, but must hold integers from 1 to 8")
-    return [int(bits) for bits in widths]
-
-
-def _mix(w: Any, bits: Sequence[int], group_size: int) -> MixedWeights:
-    starts, height = [0, *accumulate(bits)], words_per_bit(w.shape[1])
-    table = rd.empty((len(starts),), rd.int32, like=w)
-    table[0] = 0
-    for e, width in enumerate(bits):
-        own: Any = quantize(w[e], bits=width, group_size=group_size)
-        if e == 0:
-            codes = rd.empty((starts[-1] * height, own.codes.shape[1]), rd.int32, like=w)
-            scales = rd.empty((len(bits), *own.scales.shape), own.scales.dtype, like=w)
-        codes[starts[e] * height : starts[e + 1] * height] = own.codes
-        scales[e], table[e + 1] = own.scales, starts[e + 1]
-    return MixedWeights(codes, scales, table, own.rows, own.columns, to_mask(bits), own.group_size)
+def _as_widths(name: str, given: Any) -> Any:
+    """An integer or a list of them, from any such array too."""
+    widths = given.tolist() if hasattr(given, "tolist") else given
+    try:
+        is_one = not isinstance(widths, Iterable)
+        each = [operator.index(bits) for bits in ([widths] if is_one else widths)]
+    except TypeError:
+        raise TypeError(f"`{name}` is {given!r}, but must hold integers") from None
+    if not all(1 <= bits <= 8 for bits in each):
+        raise ValueError(f"`{name}` is {given!r}, but must hold integers from 1 to 8")
+    return each[0] if is_one else each
 
 
 def quantize_experts(
-    w1: Any, w2: Any, *, bits: int | Sequence[int], group_size: int = 128, exponent_bits: int = 0
+    w1: Any,
+    w2: Any,
+    *,
+    bits: int | Sequence[int],
+    group_size: int = 128,
+    exponent_bits: int = 0,
+    mapping: Any = None,
 ) -> tuple[QuantizedWeights, QuantizedWeights] | tuple[MixedWeights, MixedWeights]:
-    """`w1[E, 2I, H]` and `w2[E, H, I]` for `moe`, with one width or with one for each expert."""
+    """`w1[E, 2I, H]` and `w2[E, H, I]` for `moe`, with one width or with one for each expert.
+
+    Only widths that differ give `MixedWeights`, whose kernel is slower.
+    """
+    for name, w in ("w1", w1), ("w2", w2):
+        if not hasattr(w, "swapaxes"):
+            raise TypeError(f"`{name}` is a {type(w).__name__}, but must be an array")
     if w1.ndim != 3 or w2.ndim != 3 or w1.shape[0] != w2.shape[0]:
         raise ValueError(
             f"`w1` has shape {tuple(w1.shape)} and `w2` has shape {tuple(w2.shape)}, but they "
             "need the axes [E, 2I, H] and [E, H, I]"
         )
     first, second = w1.swapaxes(1, 2), w2.swapaxes(1, 2)
-    if not isinstance(bits, numbers.Integral):
-        each = _check_widths("bits", list(bits))  # type: ignore[arg-type]
+    each = _as_widths("bits", bits)
+    options = {"group_size": group_size, "exponent_bits": exponent_bits, "mapping": mapping}
+    if isinstance(each, list):
         if len(each) != w1.shape[0]:
             raise ValueError(f"`bits` has {len(each)} widths, but there are {w1.shape[0]} experts")
         if len(set(each)) > 1:
             if exponent_bits:
                 raise ValueError("experts of several widths are integers, without `exponent_bits`")
-            return _mix(first, each, group_size), _mix(second, each, group_size)
-        bits = max(each, default=8)
-    options = {"bits": bits, "group_size": group_size, "exponent_bits": exponent_bits}
+            return mix(first, each, **options), mix(second, each, **options)
+        each = max(each, default=8)
+    options["bits"] = each
     return quantize(first, **options), quantize(second, **options)
 
 
@@ -82,19 +87,26 @@ def _to_host(array: Any) -> Any:
     return np.array(array.tolist()).reshape(array.shape)
 
 
-def _measure(x: Any, exact: Any, rounded: Any, ids: Any) -> Any:
+def _measure(x: Any, exact: Any, rounded: Any, ids: Any, mapping: Any) -> Any:
     """For each slot, the squared distance between what its expert gives in the two forms."""
     ones = rd.empty((x.shape[0], 1), rd.float32, like=x)
     ones[:] = 1
     errors = rd.empty(ids.shape, rd.float32, like=x)
     for j in range(ids.shape[1]):
-        results = (moe(x, *w, ones, ids[:, j : j + 1]) for w in (exact, rounded))
-        add_up_errors(*results, errors[:, j])
+        results = (moe(x, *w, ones, ids[:, j : j + 1], mapping=mapping) for w in (exact, rounded))
+        add_up_errors(*results, errors[:, j], mapping=mapping)
     return _to_host(errors)
 
 
 def measure_expert_errors(
-    x: Any, w1: Any, w2: Any, weights: Any, ids: Any, widths: Sequence[int], group_size: int
+    x: Any,
+    w1: Any,
+    w2: Any,
+    weights: Any,
+    ids: Any,
+    widths: Sequence[int],
+    group_size: int,
+    mapping: Any = None,
 ) -> Any:
     """`[E, widths]`: the squared error that an expert of that width adds to the layer's result."""
     import numpy as np
@@ -114,12 +126,12 @@ def measure_expert_errors(
     shares = _to_host(weights)[is_served] ** 2
     errors = np.empty((experts, len(widths)))
     for column, bits in enumerate(widths):
-        rounded = quantize_experts(w1, w2, bits=bits, group_size=group_size)
-        seen = _measure(x, (w1, w2), rounded, ids)[is_served]
+        rounded = quantize_experts(w1, w2, bits=bits, group_size=group_size, mapping=mapping)
+        seen = _measure(x, (w1, w2), rounded, ids, mapping)[is_served]
         # As if each expert got one more token, so that none counts for nothing.
-        prior = _measure(probe_x, (w1, w2), rounded, probe_ids).reshape(experts, -1).mean(1)
+        prior = _measure(probe_x, (w1, w2), rounded, probe_ids, mapping)
         errors[:, column] = np.bincount(owners[is_served], shares * seen, experts)
-        errors[:, column] += shares.mean() * prior
+        errors[:, column] += shares.mean() * prior.reshape(experts, -1).mean(1)
     return errors
 
 
@@ -163,20 +175,25 @@ def choose_expert_bits(
     budget: int,
     widths: Sequence[int] = (2, 3, 4, 8),
     group_size: int = 128,
+    mapping: Any = None,
 ) -> list[int]:
     """One of `widths` for each expert, so that `quantize_experts` needs at most `budget` bytes.
 
     The other arguments are those of `moe`, on tokens like those to come. The choice has the least
     sum of the experts' squared errors on them.
     """
-    widths = sorted(set(_check_widths("widths", widths)))
-    if not widths:
-        raise ValueError("`widths` is empty")
-    moe(x, w1, w2, weights, ids)  # for its checks of the arguments
+    if not isinstance(widths := _as_widths("widths", widths), list) or not widths:
+        raise ValueError(f"`widths` is {widths}, but must list at least one width")
+    widths = sorted(set(widths))
+    if isinstance(w1, tuple) or isinstance(w2, tuple):
+        raise TypeError("`w1` and `w2` must be the experts before they are quantized")
+    # The result is integers, so no gradient is lost.
+    x, w1, w2, weights = (a.detach() if hasattr(a, "detach") else a for a in (x, w1, w2, weights))
+    moe(x, w1, w2, weights, ids, mapping=mapping)  # for its checks of the arguments
     fixed, per_bit = _count_bytes(w1, w2, group_size)
     if budget < (least := fixed + w1.shape[0] * widths[0] * per_bit):
         raise ValueError(f"`budget` is {budget} bytes, but {widths[0]} bits a weight take {least}")
-    errors = measure_expert_errors(x, w1, w2, weights, ids, widths, group_size)
+    errors = measure_expert_errors(x, w1, w2, weights, ids, widths, group_size, mapping)
     if not math.isfinite(errors.sum()):
         raise ValueError("the experts' errors are not finite; see to `x`, `w1` and `w2`")
     return spend_bits(errors, widths, (int(budget) - fixed) // max(per_bit, 1))

@@ -6,57 +6,12 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, cast
 
 import raddle as rd
-from raddle.ops._arguments import FLOATS, INTEGERS, check_axes, check_dtype
-from raddle.ops._chips import count_registers, multiplies_float8, multiplies_from_shared
+from raddle.ops._arguments import FLOATS, INTEGERS, SCALE_BLOCK, check_axes, check_dtype
+from raddle.ops._expert_tiles import Blocking, choose_blocking, choose_height
 from raddle.ops._expert_weights import Form, Matrices, describe_packed
 from raddle.ops._grouping import Tiles, tiles_of_offsets
-from raddle.ops._mixed_weights import MixedFormat, MixedWeights
+from raddle.ops._mixed_weights import MixedWeights
 from raddle.ops._quantize import QuantizedWeights
-from raddle.ops._weights import BLOCK
-
-
-class Blocking(NamedTuple):
-    rows: int
-    columns: int  # of each matrix of weights
-    depth: int
-    # A matrix unit's left operand is tall and may come from registers. Its right one may be narrow.
-    weights_first: bool
-    # Tiles of that many columns side by side, each with a product of its own.
-    parts: int = 1
-
-
-def _most_rows(form: Form, dtype: rd.DType) -> int:
-    target, is_mixed = rd.target(), isinstance(form.packing, MixedFormat)
-    if form.packing and not multiplies_from_shared(target):
-        # One warp group holds the sums and the decoded weights, so that none is decoded twice.
-        return count_registers(target) // (4096 if is_mixed else 2048)
-    # A slot for experts of several widths has room for the widest.
-    return 64 if dtype is rd.float32 or is_mixed else 128
-
-
-def choose_height(rows: Any, experts: Any, dtype: rd.DType, *forms: Form) -> int:
-    """Most experts of an even routing then fit one tile, so that their weights are read once."""
-    with rd.tuning():
-        height = 16 if rows <= 8 * experts else 64 if rows <= 48 * experts else 128
-    return min(height, *(_most_rows(form, dtype) for form in forms))
-
-
-def choose_blocking(height: int, w: Matrices, dtype: rd.DType, matrices: int) -> Blocking:
-    """For a loop that multiplies rows of `dtype` by this many matrices at once."""
-    is_hopper, is_short = multiplies_from_shared(rd.target()), height == 16
-    if w.form.scaling:
-        if not multiplies_float8(rd.target(), w.arrays[0].dtype):  # operands become twice as large
-            return Blocking(height, 64 if is_short else BLOCK // matrices, 64, is_short)
-        if is_hopper and height == 128:  # one product at a time takes registers beside the sums
-            return Blocking(height, BLOCK, BLOCK, False, parts=2 // matrices)
-        return Blocking(height, 64 if is_short else BLOCK // matrices, BLOCK, is_short)
-    if dtype is rd.float32:
-        return Blocking(height, 64 // matrices, BLOCK if w.form.packing else 32, is_short)
-    if w.form.packing:
-        return Blocking(height, 128, BLOCK, True)
-    if is_short:  # narrow tiles give every processor weights to stream, even for one token
-        return Blocking(height, 64, 256 // matrices if is_hopper else 64, True)
-    return Blocking(height, 2 * height // matrices, 64, False)
 
 
 class Rows(NamedTuple):
@@ -90,7 +45,9 @@ def multiply(
         return tile @ x.T if is_turned else x @ tile.T
 
     def load_scales(block: Any) -> tuple[Any, list[Any]]:
-        own = [w[1][e, n // BLOCK, block] if form.scaling == "block" else 1.0 for w, n in weights]
+        own = [
+            w[1][e, n // SCALE_BLOCK, block] if form.scaling == "block" else 1.0 for w, n in weights
+        ]
         return rows.load_scales(block, BM), own
 
     sums = [rd.zeros((BN, BM) if is_turned else (BM, BN)) for _ in weights]
@@ -101,7 +58,7 @@ def multiply(
             sums = [total + product(x, k, *w) for total, w in zip(sums, weights, strict=True)]
         else:
             # Scales are read a step early, because nothing else hides the wait for them.
-            (of_rows, of_weights), coming = coming, load_scales((k + BK) // BLOCK)
+            (of_rows, of_weights), coming = coming, load_scales((k + BK) // SCALE_BLOCK)
             of_rows = of_rows[None] if is_turned else of_rows[:, None]
             sums = [
                 rd.fma(product(x, k, *w), of_rows * scale, total)

@@ -11,13 +11,14 @@ from typing import Any, NamedTuple
 import raddle as rd
 from raddle.ops._rows import size_class
 
-_EXPERTS = (64, 256, 1024, 4096)  # the number of experts is rounded up to one of these
+MOST_EXPERTS = 4096
+_EXPERTS = (64, 256, 1024, MOST_EXPERTS)  # the number of experts is rounded up to one of these
 
 
 def expert_class(name: str, experts: Any) -> int:
     if limit := size_class(experts, _EXPERTS):
         return limit
-    raise ValueError(f"`{name}` has {experts} experts, but the most is {_EXPERTS[-1]}")
+    raise ValueError(f"`{name}` has {experts} experts, but the most is {MOST_EXPERTS}")
 
 
 class Tiles(NamedTuple):
@@ -68,7 +69,9 @@ def list_tiles(
 def tiles_of_offsets(offsets: Any, rows: Any, height: int) -> Tiles:
     experts = offsets.shape[0] - 1
     tiles = Tiles.allocate(rows, experts + 2, height, like=offsets)
-    list_tiles(offsets, tiles, rows, height, 2 * expert_class("w", experts))
+    width = 2 * expert_class("w", experts)
+    mapping = rd.Mapping(groups=8) if width > MOST_EXPERTS else None  # fewer threads would spill
+    list_tiles(offsets, tiles, rows, height, width, mapping=mapping)
     return tiles
 
 

@@ -6,15 +6,14 @@ from itertools import zip_longest
 from typing import Any
 
 import raddle as rd
-from raddle.dtypes import ALL
-from raddle.ops._arguments import FLOATS, as_rows, check_dtype, check_rank, check_vector
+from raddle.ops._arguments import FLOAT8, FLOATS, as_rows, check_dtype, check_rank, check_vector
 from raddle.ops._chips import copies_through_registers, count_registers, multiplies_float8
 from raddle.ops._epilogue import find_activation, finish, result_dtype
 from raddle.ops._splitting import Tile, bounds_of_part, launch_product
 
 # The result's type for each type of operand.
 _RESULTS = {dtype: dtype for dtype in FLOATS}
-_RESULTS |= {dtype: rd.bfloat16 for dtype in ALL if dtype.is_float8}
+_RESULTS |= dict.fromkeys(FLOAT8, rd.bfloat16)
 _RESULTS |= {rd.int8: rd.int32, rd.uint8: rd.int32}
 
 
@@ -71,7 +70,18 @@ def _tile(a: Any, b: Any, c: Any, precision: str | None, activates: bool) -> Til
         return 128, 128, depth
     # The sum takes half of a processor's registers.
     tallest = count_registers(rd.target()) // 2 // 256
-    return 128 if rows <= 128 else tallest, 256, depth
+    return 128 if rows <= 128 or activates else tallest, 256, depth
+
+
+def _check_stays_whole(bias: Any, activation: Any) -> None:
+    """A product of integers drops no fraction unless `out_dtype` says so."""
+    if bias is not None and bias.dtype.is_float:
+        cause = f"`bias` is {bias.dtype}"
+    elif activation not in (None, "relu"):
+        cause = f"`activation` is {activation!r}"
+    else:
+        return
+    raise TypeError(f"{cause}, but the result would be int32; pass `out_dtype`, such as float32")
 
 
 def check_precision(precision: str | None, dtype: rd.DType) -> None:
@@ -122,6 +132,8 @@ def matmul(
     function = find_activation(activation)
 
     c: rd.Array = rd.empty(shape, result_dtype(out_dtype, _RESULTS[a.dtype]), like=a)
+    if not (a.dtype.is_float or c.dtype.is_float or out_dtype is not None):
+        _check_stays_whole(bias, activation)
     left, result = as_rows(a, c) if b.ndim == 2 else (a, c)
     with rd.tuning():
         tile = _tile(a, b, result, precision, function is not None)

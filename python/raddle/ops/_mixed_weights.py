@@ -7,11 +7,19 @@ branch picks the code that decodes them.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import raddle as rd
 from raddle.ops._arguments import FLOATS, check_axes, check_dtype
-from raddle.ops._quantize import QuantizedWeights
+from raddle.ops._quantize import (
+    QuantizedWeights,
+    as_tensor,
+    check_expert,
+    make_format,
+    packed_shapes,
+    quantize,
+)
 from raddle.ops._weights import (
     BLOCK,
     STRANDS,
@@ -30,7 +38,7 @@ class MixedWeights(NamedTuple):
     starts: rd.Array  # for each expert and for the end, the sum of the widths before it
     rows: int
     columns: int
-    widths: int  # bit `b` is set if an expert has `b` bits
+    width_mask: int  # bit `b` is set if an expert has `b` bits
     group_size: int
 
     @classmethod
@@ -48,9 +56,19 @@ class MixedWeights(NamedTuple):
     def shape(self) -> tuple[Any, ...]:
         return self.scales.shape[0], self.rows, self.columns
 
+    @property
+    def dtype(self) -> Any:
+        return self.scales.dtype
+
+    def to(self, device: Any) -> MixedWeights:
+        """The same weights as tensors on a device of PyTorch."""
+        codes, scales, starts = (as_tensor(array, device) for array in self[:3])
+        return self._replace(codes=codes, scales=scales, starts=starts)
+
     def expert(self, e: int) -> QuantizedWeights:
         """A view of one expert's weights. It waits for the device."""
         arrays: Any = self
+        e = check_expert(e, self.shape)
         start, stop = arrays.starts[e : e + 2].tolist()
         codes = arrays.codes[start * words_per_bit(self.rows) : stop * words_per_bit(self.rows)]
         shape = self.rows, self.columns
@@ -71,21 +89,43 @@ def words_per_bit(rows: Any) -> Any:
     return rd.cdiv(rows, BLOCK) * STRANDS
 
 
+def mix(w: Any, bits: Sequence[int], **options: Any) -> MixedWeights:
+    """Quantizes each `w[e]` to `bits[e]`."""
+    starts, height = [0, *accumulate(bits)], words_per_bit(w.shape[1])
+    table = rd.empty((len(starts),), rd.int32, like=w)
+    table[0] = 0
+    for e, width in enumerate(bits):
+        own: Any = quantize(w[e], bits=width, **options)
+        if e == 0:
+            codes = rd.empty((starts[-1] * height, own.codes.shape[1]), rd.int32, like=w)
+            scales = rd.empty((len(bits), *own.scales.shape), own.scales.dtype, like=w)
+        codes[starts[e] * height : starts[e + 1] * height] = own.codes
+        scales[e], table[e + 1] = own.scales, starts[e + 1]
+    return MixedWeights(codes, scales, table, own.rows, own.columns, to_mask(bits), own.group_size)
+
+
 def check_mixed(name: str, w: Any) -> MixedFormat:
-    widths = tuple(bits for bits in range(1, 9) if int(w.widths) >> bits & 1)
-    if not widths:
-        raise ValueError(f"`{name}.widths` is {w.widths}, which names no width from 1 to 8")
-    size = int(w.group_size)
-    if size not in (8, 16, 32, 64) and (size <= 0 or size % BLOCK):
-        raise ValueError(f"`{name}.group_size` is {size}, which `quantize` cannot have made")
+    """Refuses what `mix` cannot have made, as far as the host can tell, and gives the format."""
+    mask = int(w.width_mask)
+    widths = tuple(bits for bits in range(1, 9) if mask >> bits & 1)
+    if not widths or mask != to_mask(widths):
+        raise ValueError(f"`{name}.width_mask` is {mask}, but must name widths from 1 to 8")
+    format = make_format(1, w.group_size, 0, w.rows)
     check_dtype(f"{name}.codes", w.codes, [rd.int32])
     check_dtype(f"{name}.scales", w.scales, FLOATS)
     check_dtype(f"{name}.starts", w.starts, [rd.int32])
-    columns = rd.cdiv(w.columns, 8) * 8
+    (height, columns), (groups, _) = packed_shapes((w.rows, w.columns), format)
     check_axes(f"{name}.codes", w.codes, words=None, N=columns)
-    check_axes(f"{name}.scales", w.scales, E=None, groups=2 * rd.cdiv(w.rows, size), N=columns)
-    check_axes(f"{name}.starts", w.starts, **{"E + 1": w.scales.shape[0] + 1})
-    return MixedFormat(widths, size)
+    check_axes(f"{name}.scales", w.scales, E=None, groups=groups, N=columns)
+    experts, words = w.scales.shape[0], w.codes.shape[0]
+    check_axes(f"{name}.starts", w.starts, **{"E + 1": experts + 1})
+    least, most = ((sum(widths) + (experts - len(widths)) * widths[i]) * height for i in (0, -1))
+    if not least <= words <= most or (words > 0 and words % height != 0):
+        raise ValueError(
+            f"`{name}.codes` has {words} rows, but {experts} experts of the widths {widths} need a "
+            f"multiple of {height} from {least} to {most}"
+        )
+    return MixedFormat(widths, format.group_size)
 
 
 def load_mixed(arrays: Any, format: MixedFormat, e: Any, at: Any, shape: Any, depth: Any) -> Any:

@@ -5,26 +5,23 @@ from __future__ import annotations
 from typing import Any
 
 import raddle as rd
-from raddle.ops._arguments import FLOATS, INTEGERS, check_axes, check_dtype
+from raddle.ops._arguments import FLOATS, INTEGERS, SCALE_BLOCK, check_axes, check_dtype
+from raddle.ops._epilogue import silu
+from raddle.ops._expert_tiles import choose_blocking, choose_height
 from raddle.ops._expert_weights import Matrices, describe
-from raddle.ops._grouped_matmul import Rows, choose_blocking, choose_height, grouped_tiles, multiply
+from raddle.ops._grouped_matmul import Rows, grouped_tiles, multiply
 from raddle.ops._grouping import Tiles, sort_by_expert
 from raddle.ops._mixed_weights import MixedWeights
 from raddle.ops._quantize import QuantizedWeights
-from raddle.ops._weights import BLOCK
-
-
-def silu(x: rd.Tile) -> Any:
-    """Through `tanh`, because an exact division branches for each element."""
-    half = x * 0.5
-    return rd.fma(half, rd.tanh(half), half)
+from raddle.ops._rows import size_class
 
 
 def _store_scaled(narrow: Any, scales: Any, m: Any, k: Any, values: Any) -> None:
     """Rounds 128 elements of each row to fp8, with a scale for each row."""
+    values = values.astype(rd.float32)
     scale = rd.maximum(rd.max(rd.abs(values), 1), 1e-30) * (1 / narrow.dtype.max)
     narrow.store((m, k), values * (1 / scale)[:, None])
-    scales[:, k // BLOCK].store(m, scale)
+    scales[:, k // SCALE_BLOCK].store(m, scale)
 
 
 @rd.kernel
@@ -39,6 +36,7 @@ def gated_tiles(
     tiles: tuple[Any, ...],
     FORM: rd.Const,
     BLOCKING: rd.Const,
+    DTYPE: rd.Const,
 ) -> None:
     """`silu(gate) * up` for each row, which is read from its token's place in `x`."""
     listed = Tiles(*tiles)
@@ -46,16 +44,18 @@ def gated_tiles(
         e, rows = listed.read(i)
         operand = Rows(x, x_scales, picks=tokens[rows].load(0, BLOCKING.rows, pad=-1))
         gate, up = multiply(operand, e, [(gates, n), (ups, n)], FORM, BLOCKING)
+        # Also on the way to fp8, so that a row's bits do not depend on which kernel scales it.
+        values = (silu(gate) * up).astype(DTYPE)
         if hidden_scales is None:
-            hidden[rows].store((0, n), silu(gate) * up)
+            hidden[rows].store((0, n), values)
         else:
-            _store_scaled(hidden[rows], hidden_scales[rows], 0, n, silu(gate) * up)
+            _store_scaled(hidden[rows], hidden_scales[rows], 0, n, values)
 
 
 @rd.kernel
 def scale_rows(x: rd.Array, narrow: rd.Array, scales: rd.Array, ROWS: rd.Const = 16) -> None:
-    for m, k in rd.grid(narrow.shape, step=(ROWS, BLOCK)):
-        _store_scaled(narrow, scales, m, k, x.load((m, k), (ROWS, BLOCK)).astype(rd.float32))
+    for m, k in rd.grid(narrow.shape, step=(ROWS, SCALE_BLOCK)):
+        _store_scaled(narrow, scales, m, k, x.load((m, k), (ROWS, SCALE_BLOCK)))
 
 
 @rd.kernel
@@ -85,7 +85,7 @@ def _allocate_rows(count: Any, width: Any, dtype: rd.DType, like: Any) -> Any:
 
 def _allocate_scaled(count: Any, width: Any, w: Matrices, like: Any) -> tuple[Any, Any]:
     """Rows for fp8 weights, and their scales."""
-    scales = _allocate_rows(count, rd.cdiv(width, BLOCK), rd.float32, like)
+    scales = _allocate_rows(count, rd.cdiv(width, SCALE_BLOCK), rd.float32, like)
     return _allocate_rows(count, width, w.arrays[0].dtype, like), scales
 
 
@@ -113,8 +113,10 @@ def _check_experts(x: Any, first: Matrices, second: Matrices) -> None:
         raise refuse("w2", second, "E", f"H = {wanted}", "I")
     if first.shape != (experts, 2 * inner, size):
         raise refuse("w1", first, f"E = {experts}", f"2I = {2 * inner}", f"H = {size}")
-    if first.form.scaling == "block" and inner % BLOCK != 0:
-        raise ValueError(f"`w1_scale` has blocks, so I must be a multiple of {BLOCK}, not {inner}")
+    if first.form.scaling == "block" and inner % SCALE_BLOCK != 0:
+        raise ValueError(
+            f"`w1_scale` has blocks, so I must be a multiple of {SCALE_BLOCK}, not {inner}"
+        )
 
 
 def _run_experts(x: Any, first: Matrices, second: Matrices, ids: Any) -> tuple[Any, Any]:
@@ -125,13 +127,21 @@ def _run_experts(x: Any, first: Matrices, second: Matrices, ids: Any) -> tuple[A
 
     blocking = choose_blocking(height, first, x.dtype, matrices=2)
     # A tile that has all the elements of a scale rounds them to fp8 itself.
-    if second.form.scaling and blocking.columns == BLOCK:
+    if second.form.scaling and blocking.columns == SCALE_BLOCK:
         hidden, scales = _allocate_scaled(slots, inner, second, like=x)
     else:
         hidden, scales = _allocate_rows(slots, inner, x.dtype, like=x), None
     halves = first.take(0, inner), first.take(inner, 2 * inner)
     gated_tiles(
-        *_as_operand(x, first), tokens, *halves, hidden, scales, tiles, first.form, blocking
+        *_as_operand(x, first),
+        tokens,
+        *halves,
+        hidden,
+        scales,
+        tiles,
+        first.form,
+        blocking,
+        x.dtype,
     )
 
     hidden = hidden[:, :inner]
@@ -169,6 +179,8 @@ def moe(
     check_axes("weights", weights, T=x.shape[0], k=ids.shape[1])
 
     y: rd.Array = rd.empty(x.shape, x.dtype, like=x)
+    if size_class(x.shape[0], (0,)) is not None:  # empty arrays would compile the slow variants
+        return y
     outputs, rows = _run_experts(x, first, second, ids)
     with rd.tuning():
         at_once = 2 if ids.shape[1] <= 2 else 8

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from typing import Any, NamedTuple
 
 import raddle as rd
@@ -36,8 +37,8 @@ class QuantizedWeights(NamedTuple):
         exponent_bits: int = 0,
     ) -> QuantizedWeights:
         """An example for `rd.compile`, as `rd.Spec` is of an array."""
-        format = _make_format(bits, group_size, exponent_bits, shape[-2])
-        codes, scales = _packed_shapes(shape, format)
+        format = make_format(bits, group_size, exponent_bits, shape[-2])
+        codes, scales = packed_shapes(shape, format)
         arrays: Any = rd.Spec(codes, rd.int32), rd.Spec(scales, dtype)
         return cls(arrays[0], arrays[1], shape[-2], shape[-1], *format)
 
@@ -45,7 +46,7 @@ class QuantizedWeights(NamedTuple):
     def _from_arrays(cls, arrays: list[Any], call: dict[str, Any]) -> QuantizedWeights:
         """The result of a call of `quantize` as a PyTorch operator, which gives only the arrays."""
         rows, columns = call["w"].shape[-2:]
-        format = _make_format(call["bits"], call["group_size"], call.get("exponent_bits", 0), rows)
+        format = make_format(call["bits"], call["group_size"], call.get("exponent_bits", 0), rows)
         return cls(arrays[0], arrays[1], rows, columns, *format)
 
     @property
@@ -56,16 +57,42 @@ class QuantizedWeights(NamedTuple):
     def dtype(self) -> Any:
         return self.scales.dtype
 
-    @property
-    def format(self) -> WeightFormat:
-        return WeightFormat(int(self.bits), int(self.group_size), int(self.exponent_bits))
+    def expert(self, e: int) -> QuantizedWeights:
+        """A view of one matrix of weights `w[E, K, N]`."""
+        arrays: Any = self
+        e = check_expert(e, self.shape)
+        return self._replace(codes=arrays.codes[e], scales=arrays.scales[e])
+
+    def to(self, device: Any) -> QuantizedWeights:
+        """The same weights as tensors on a device of PyTorch."""
+        return self._replace(
+            codes=as_tensor(self.codes, device), scales=as_tensor(self.scales, device)
+        )
 
     def dequantize(self) -> Any:
         """The weights that a product with these uses, as an array."""
         return dequantize(self)
 
 
-def _make_format(bits: int, group_size: int, exponent_bits: int, rows: Any) -> WeightFormat:
+def check_expert(e: int, shape: tuple[Any, ...]) -> int:
+    """Counts a negative index from the end."""
+    if len(shape) != 3:
+        raise ValueError(f"these weights have shape {shape}, but experts have the axes [E, K, N]")
+    if not -shape[0] <= operator.index(e) < shape[0]:
+        raise IndexError(f"`e` is {e}, but there are {shape[0]} experts")
+    return range(shape[0])[e]
+
+
+def as_tensor(array: Any, device: Any) -> Any:
+    import torch
+
+    if not isinstance(array, torch.Tensor):  # as integers, since DLPack would refuse bfloat16
+        words = torch.as_tensor(array.view(f"int{8 * array.itemsize}"))
+        array = words.view(getattr(torch, array.dtype.name))
+    return array.to(device=device)
+
+
+def make_format(bits: int, group_size: int, exponent_bits: int, rows: Any) -> WeightFormat:
     bits, size, exponent_bits = int(bits), int(group_size), int(exponent_bits)
     if not 1 <= bits <= 8:
         raise ValueError(f"`bits` is {bits}, but must be from 1 to 8")
@@ -83,7 +110,7 @@ def _make_format(bits: int, group_size: int, exponent_bits: int, rows: Any) -> W
     return WeightFormat(bits, size, exponent_bits)
 
 
-def _packed_shapes(shape: tuple[Any, ...], format: WeightFormat) -> list[tuple[Any, ...]]:
+def packed_shapes(shape: tuple[Any, ...], format: WeightFormat) -> list[tuple[Any, ...]]:
     *batch, rows, columns = shape
     heights = (
         rd.cdiv(rows, BLOCK) * STRANDS * format.bits,
@@ -99,8 +126,8 @@ def check_weights(name: str, qw: Any) -> WeightFormat:
     check_dtype(f"{name}.codes", qw.codes, [rd.int32])
     check_dtype(f"{name}.scales", qw.scales, FLOATS)
     check_rank(f"{name}.codes", qw.codes, 2)
-    format = _make_format(*qw.format, qw.rows)
-    for part, needed in zip(("codes", "scales"), _packed_shapes(qw.shape, format), strict=True):
+    format = make_format(qw.bits, qw.group_size, qw.exponent_bits, qw.rows)
+    for part, needed in zip(("codes", "scales"), packed_shapes(qw.shape, format), strict=True):
         if (shape := getattr(qw, part).shape) != needed:
             raise ValueError(f"`{name}.{part}` has shape {shape}, but needs shape {needed}")
     return format
@@ -113,6 +140,14 @@ def _round_up(x: Any, dtype: rd.DType) -> Any:
     near = x.astype(dtype)
     after = rd.bitcast(near, rd.int16) + rd.where(x > 0, 1, -1).astype(rd.int16)
     return rd.where(near < x, rd.bitcast(after, dtype), near).astype(rd.float32)
+
+
+def _round_scale(scale: Any, offset: Any, format: WeightFormat, dtype: rd.DType) -> Any:
+    """Up, unless the top level would then be infinite."""
+    scale = _round_up(scale, dtype).astype(dtype)
+    top = rd.fma(scale.astype(rd.float32), format.top_level, offset).astype(dtype)
+    bits = rd.bitcast(scale, rd.int32 if dtype is rd.float32 else rd.int16)
+    return rd.where((top == rd.inf) & (scale < rd.inf), rd.bitcast(bits - 1, dtype), scale)
 
 
 @rd.kernel
@@ -131,25 +166,28 @@ def measure_groups(w: rd.Array, scales: rd.Array, FORMAT: rd.Const) -> None:
 
         if FORMAT.bits == 1:
             # Two levels at the extremes would be further from most weights than zero is.
-            middle = low / 2 + high / 2
+            middle, shrink = (
+                low / 2 + high / 2,
+                2.0 ** -size.bit_length(),
+            )  # so that sums are finite
             below, above, count = rd.zeros(_COLUMNS), rd.zeros(_COLUMNS), rd.zeros(_COLUMNS)
             for k in range(start, stop, shape[0]):
                 x = matrix.load((k, n), shape).astype(rd.float32) - middle
-                x = rd.where((k + rd.arange(shape[0]) < stop)[:, None], x, 0)
+                x = rd.where((k + rd.arange(shape[0]) < stop)[:, None], x * shrink, 0)
                 below += rd.sum(rd.minimum(x, 0), axis=0)
                 above += rd.sum(rd.maximum(x, 0), axis=0)
                 count += rd.sum(x > 0, axis=0)
-            low = middle + below / rd.maximum(stop - start - count, 1)
-            high = middle + above / rd.maximum(count, 1)
+            low = middle + below / rd.maximum(stop - start - count, 1) / shrink
+            high = middle + above / rd.maximum(count, 1) / shrink
 
         row = start // size * FORMAT.rows_per_group
         if FORMAT.exponent_bits:
-            scale = rd.maximum(high, -low) / FORMAT.top_level
+            scale, offset = rd.maximum(high, -low) / FORMAT.top_level, rd.zeros(_COLUMNS)
         else:
             offset = -_round_up(-low, scales.dtype)
             scale = (high / 2 - offset / 2) / (FORMAT.top_level / 2)
             scales[*batch].store((row + 1, n), offset[None])
-        scales[*batch].store((row, n), _round_up(scale, scales.dtype)[None])
+        scales[*batch].store((row, n), _round_scale(scale, offset, FORMAT, scales.dtype)[None])
 
 
 def _round_to_float(x: Any, format: WeightFormat) -> Any:
@@ -166,7 +204,9 @@ def pack_weights(w: rd.Array, scales: rd.Array, codes: rd.Array, FORMAT: rd.Cons
     for *batch, k, n in rd.grid(extents, step=(*[1] * (w.ndim - 2), *shape)):
         scale, *offset = load_scales(scales[*batch], FORMAT, (k, n), shape)
         x = w[*batch].load((k, n), shape).T.astype(rd.float32).reshape(*scale.shape[:2], -1)
-        levels = rd.where(scale == 0, 0, (x - offset[0] if offset else x) / scale)
+        # In halves, because a group may span more than the largest number.
+        levels = (x * 0.5 - offset[0].astype(rd.float32) * 0.5) / scale * 2 if offset else x / scale
+        levels = rd.where(scale == 0, 0, levels)
         if FORMAT.exponent_bits:
             block = _round_to_float(levels, FORMAT)
         else:
@@ -201,8 +241,8 @@ def quantize(
     dtype = w.dtype if dtype is None else as_dtype(dtype)
     if dtype not in FLOATS:
         raise TypeError(f"`dtype` is {dtype}, but must be {' or '.join(map(str, FLOATS))}")
-    format = _make_format(bits, group_size, exponent_bits, w.shape[-2])
-    shapes = _packed_shapes(w.shape, format)
+    format = make_format(bits, group_size, exponent_bits, w.shape[-2])
+    shapes = packed_shapes(w.shape, format)
     codes, scales = rd.empty(shapes[0], rd.int32, like=w), rd.empty(shapes[1], dtype, like=w)
     measure_groups(w, scales, format)
     pack_weights(w, scales, codes, format)

@@ -6,6 +6,7 @@ from typing import Any
 
 import raddle as rd
 from raddle.ops._arguments import FLOATS, check_axes, check_dtype, check_vector
+from raddle.ops._epilogue import sigmoid
 from raddle.ops._grouping import expert_class
 from raddle.ops._rows import size_class
 
@@ -48,7 +49,7 @@ def route_tokens(
             scores = rd.exp(x - rd.max(x, -1, keepdims=True))
             scores /= rd.sum(scores, -1, keepdims=True)
         else:
-            scores = 1 / (1 + rd.exp(-x))
+            scores = sigmoid(x)
 
         # Scores can round to ties where their logits differ.
         merit = x if bias is None and top_groups is None else scores

@@ -5,14 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 import raddle as rd
-from raddle.ops._arguments import FLOAT8, check_axes, check_dtype, check_vector
+from raddle.ops._arguments import FLOAT8, SCALE_BLOCK, check_axes, check_dtype, check_vector
 from raddle.ops._chips import multiplies_float8, multiplies_from_shared
 from raddle.ops._epilogue import find_activation, finish, result_dtype
 from raddle.ops._matmul import check_precision, product_shape
 from raddle.ops._splitting import Tile, bounds_of_part, launch_product
-
-# The side of a block that shares a scale.
-_BLOCK = 128
 
 
 @rd.kernel
@@ -35,18 +32,26 @@ def scaled_tiles(
     """
     BM, BN, BK = TILE
     in_blocks = 2 in (a_scale.ndim, b_scale.ndim)
-    width = BN if PRECISION and not in_blocks else _BLOCK
+    width = BN if PRECISION and not in_blocks else SCALE_BLOCK
     starts = tuple(rd.static_range(0, BN, width))
+
+    def load_scales(m: Any, n: Any, k: Any) -> tuple[Any, list[Any]]:
+        step, blocks = k // SCALE_BLOCK, [(n + start) // SCALE_BLOCK for start in starts]
+        of_rows = a_scale.load((m, step), (BM, 1)) if a_scale.ndim == 2 else 1.0
+        return of_rows, [b_scale[step, block] if b_scale.ndim == 2 else 1.0 for block in blocks]
+
     for *outer, m, n in rd.grid(c.shape, step=(*[1] * (c.ndim - 2), BM, BN)):
         sums = [rd.zeros((BM, width)) for _ in starts]
-        for k in range(*bounds_of_part(c, outer, a.shape[1], BK, SPLIT)):
+        first, *rest = bounds_of_part(c, outer, a.shape[1], BK, SPLIT)
+        coming = load_scales(m, n, first)
+        for k in range(first, *rest):
             x = a.load((m, k), (BM, BK))
-            of_rows = a_scale.load((m, k // _BLOCK), (BM, 1)) if a_scale.ndim == 2 else 1
+            # Scales are read a step early, because nothing else hides the wait for them.
+            (of_rows, of_blocks), coming = coming, load_scales(m, n, k + BK)
             for i, start in enumerate(starts):
                 product = rd.dot(x, b.load((k, n + start), (BK, width)), precision=PRECISION)
-                of_block = b_scale[k // _BLOCK, (n + start) // _BLOCK] if b_scale.ndim == 2 else 1
                 if in_blocks:
-                    sums[i] = rd.fma(product, of_rows * of_block, sums[i])
+                    sums[i] = rd.fma(product, of_rows * of_blocks[i], sums[i])
                 else:
                     sums[i] += product
 
@@ -66,20 +71,31 @@ def _as_scale(name: str, scale: Any, lines: tuple[Any, Any], blocks: tuple[Any, 
     if scale.shape in (lines, (lines[0] * lines[1],)):
         return scale.reshape((scale.size,))
     if scale.shape != blocks:
+        other = "" if blocks == lines else f", or shape {blocks} with one for each block"
         raise ValueError(
-            f"`{name}` has shape {scale.shape}, but needs one element, shape {lines} with a scale "
-            f"for each line, or shape {blocks} with one for each block"
+            f"`{name}` has shape {scale.shape}, but needs one element, or shape {lines} with a "
+            f"scale for each line{other}"
         )
     return scale
 
 
-def _tile(a: Any, b: Any) -> Tile:
+def _tile(a: Any, b: Any, split_k: int | None) -> Tile:
     height = 64 if a.shape[0] <= 64 else 128
     if not multiplies_float8(rd.target(), a.dtype, b.dtype):
-        return height, _BLOCK, _BLOCK // 2  # its operands become twice as large
+        return height, SCALE_BLOCK, SCALE_BLOCK // 2  # its operands become twice as large
     # To transpose an operand takes registers.
     is_light = multiplies_from_shared(rd.target()) and a.strides[1] == 1 and b.strides[0] == 1
-    return height, _BLOCK * (2 if is_light and height > 64 and b.shape[1] > _BLOCK else 1), _BLOCK
+    wide = height, 2 * SCALE_BLOCK, SCALE_BLOCK
+    # Few wide tiles would leave processors idle, or be split, which takes registers that they lack.
+    tiles = rd.cdiv(a.shape[0], height) * rd.cdiv(b.shape[1], wide[1])
+    is_large = (
+        a.shape[0] > height and b.shape[1] > SCALE_BLOCK and 2 * tiles > rd.target().processors
+    )
+    return (
+        wide
+        if is_light and is_large and split_k in (None, 1)
+        else (height, SCALE_BLOCK, SCALE_BLOCK)
+    )
 
 
 @rd.function
@@ -105,16 +121,16 @@ def scaled_matmul(
     check_axes("a", a, M=None, K=None)
     check_axes("b", b, K=None, N=None)
     rows, columns = product_shape(a, b)
-    steps = rd.cdiv(a.shape[1], _BLOCK)
+    steps = rd.cdiv(a.shape[1], SCALE_BLOCK)
     a_scale = _as_scale("a_scale", a_scale, (rows, 1), (rows, steps))
-    b_scale = _as_scale("b_scale", b_scale, (1, columns), (steps, rd.cdiv(columns, _BLOCK)))
+    b_scale = _as_scale("b_scale", b_scale, (1, columns), (steps, rd.cdiv(columns, SCALE_BLOCK)))
     check_vector("bias", bias, columns)
     check_precision(precision, a.dtype)
     function = find_activation(activation)
 
     c: rd.Array = rd.empty((rows, columns), result_dtype(out_dtype, rd.bfloat16), like=a)
     with rd.tuning():
-        tile = _tile(a, b)
+        tile = _tile(a, b, split_k)
     operands = a, b, a_scale, b_scale
     launch_product(scaled_tiles, operands, c, bias, function, tile, split_k, PRECISION=precision)
     return c

@@ -80,6 +80,8 @@ def launch_product(
     if not split:
         kernel(*operands, c, bias, activation, tile, False, **options, mapping=mapping)
         return
+    if split_k is not None:  # more parts than steps would only add zeros
+        count = combine("min", count, combine("max", rd.cdiv(operands[0].shape[-1], tile[2]), 1))
     shape = (count, *c.shape[:-1], rd.cdiv(c.shape[-1], _ALIGNMENT) * _ALIGNMENT)
     parts = rd.empty(shape, rd.float32 if operands[0].dtype.is_float else rd.int32, like=c)
     kernel(*operands, parts, None, None, tile, True, **options, mapping=mapping)

@@ -150,11 +150,14 @@ FetchOp CopySelection::createFetch(tile::LoadOp load, SharedNeeds needs, ValueRa
     obstacle = "the dot's K must be padded with zeros";
   int inner = getInnerAxis(load);
   if (obstacle) {
-    // With a loader, rows have no faster way to fall back from.
     if (rows.empty())
       reportFallback(load, "this load is copied by threads and not by TMA, because " + *obstacle);
     else if (!target.hasRoles() && getInnerLoop(load))
       reportFallback(load, "this load does not run ahead, because " + *obstacle);
+    // TMA never takes rows, but a loader copies those of an aligned array in whole chunks.
+    else if (auto why = findClassObstacle(load.getArray().getType()); why && getInnerLoop(load))
+      reportFallback(load,
+                     "these rows are copied an element at a time where they must, because " + *why);
   } else if (!isLine(target, load)) {
     needs.extents[inner] = llvm::alignTo(needs.extents[inner], kChunkBytes / getElementBytes(load));
     needs.extents[1 - inner] = llvm::alignTo(needs.extents[1 - inner], kSwizzleLines);
