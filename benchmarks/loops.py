@@ -47,6 +47,11 @@ class Instruction:
         return 0
 
     @property
+    def is_copy(self) -> bool:
+        """Whether it starts a copy from global to shared memory."""
+        return self.opcode in ("UTMALDG", "LDGSTS")
+
+    @property
     def leaves_in_flight(self) -> int | None:
         """For a wait on wgmmas, how many of their groups may still run after it."""
         if (self.opcode, *self.modifiers[:1]) != ("WARPGROUP", "DEPBAR"):
@@ -141,8 +146,8 @@ class Program:
                 self.code.append(entry)
         self.jumps = {i: positions[op.label] for i, op in enumerate(self.code) if op.label}
 
-    def trip(self, head: int, back_edge: int) -> Trip:
-        """Empty if the head does not lead to the back edge."""
+    def trip(self, head: int, back_edge: int, of_loader: bool = False) -> Trip:
+        """Empty if the head does not lead to the back edge. A loader's has the most copies."""
         # Walking backwards, each position learns its best way on: a cost, and the next position.
         cost = {back_edge: (0, 0)}
         following: dict[int, int] = {}
@@ -153,7 +158,8 @@ class Program:
             if viable := [choice for choice in exits if choice in cost]:
                 following[position] = min(viable, key=cost.__getitem__)
                 missed, length = cost[following[position]]
-                cost[position] = (missed - (instruction.multiply_adds > 0), length + 1)
+                counts = instruction.is_copy if of_loader else instruction.multiply_adds > 0
+                cost[position] = (missed - counts, length + 1)
 
         path = [head] if head in cost else []
         while path and path[-1] != back_edge:
@@ -173,15 +179,31 @@ class Program:
             if sum(head <= start and stop <= end for start, stop in trips) == 1
         ]
 
+    def loader_loops(self) -> list[Trip]:
+        """One trip of each loop that starts TMA copies, multiplies nothing and holds no other."""
+        trips = {
+            (head, end): trip
+            for end, head in self.jumps.items()
+            if (trip := self.trip(head, end, of_loader=True)).count("UTMALDG")
+            and not trip.multiply_adds
+        }
+        return [
+            trip
+            for (head, end), trip in trips.items()
+            if sum(head <= start and stop <= end for start, stop in trips) == 1
+        ]
 
-def tensor_loops(binary: Path, tools: Path) -> list[Trip]:
+
+def read_program(binary: Path, tools: Path) -> Program:
     """`tools` is the folder that holds nvdisasm and llvm-objdump."""
 
     def run(tool: str, *options: str) -> str:
         return subprocess.check_output([tools / tool, *options, binary], text=True)
 
     if binary.read_bytes()[18] == EM_AMDGPU:
-        listing = read_amdgcn(run("llvm-objdump", "--disassemble", "--symbolize-operands"))
-    else:
-        listing = read_sass(run("nvdisasm", "--print-code"))
-    return Program(listing).tensor_loops()
+        return Program(read_amdgcn(run("llvm-objdump", "--disassemble", "--symbolize-operands")))
+    return Program(read_sass(run("nvdisasm", "--print-code")))
+
+
+def tensor_loops(binary: Path, tools: Path) -> list[Trip]:
+    return read_program(binary, tools).tensor_loops()

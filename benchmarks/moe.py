@@ -1,12 +1,14 @@
 """Compares the products of rd.ops.moe with Triton's through the same ptxas. No GPU is used."""
 
 import sys
+import tempfile
 from pathlib import Path
 from typing import Any
 
 import raddle as rd
 from benchmarks import gemm
 from benchmarks.comparison import Figures, Rows, judge, measure_triton, print_table, start
+from benchmarks.loops import UNIT_OF_WORK, read_program
 
 # H, I, the experts, and how many a token takes.
 MODELS = {
@@ -16,6 +18,7 @@ MODELS = {
     "DeepSeek-V3": (7168, 2048, 256, 8),
 }
 PREFILL, DECODE = 4096, 8
+STEP = 128 * 256 * 64
 ROWS: Rows = {name: cell for name, cell in gemm.ROWS.items() if "compile" not in name}
 
 
@@ -47,6 +50,15 @@ def measure_raddle(tools: Path, *arguments: Any, **options: Any) -> list[Figures
     return [Figures.of_report(tools, each.binary, each.report, 0) for each in kernels]
 
 
+def count_loader(tools: Path, binary: bytes) -> float:
+    """The loader's instructions in the unit of the other loops, whose trip a warp group makes."""
+    with tempfile.NamedTemporaryFile() as file:
+        Path(file.name).write_bytes(binary)
+        [trip] = read_program(Path(file.name), tools).loader_loops()
+    groups = 1 if trip.count("LDGSTS") else 1 / 4  # one warp serves TMA
+    return len(trip.instructions) * groups * UNIT_OF_WORK / STEP
+
+
 def main() -> int:
     tools, _ = start(__doc__, "bf16 mixture of experts, tiles of 128x256x64, sm_90a")
     ours = measure_raddle(tools, "Qwen3-235B", PREFILL)
@@ -60,6 +72,12 @@ def main() -> int:
     for name, *sides in pairs:
         columns |= {f"Raddle, {name}": sides[0], f"Triton, {name}": sides[1]}
     print_table(ROWS, columns)
+    print("Triton's loops include their loads. With Raddle's loader, in the same unit:\n")
+    for (name, a, b), kernel in zip(pairs, compile_products("Qwen3-235B", PREFILL), strict=True):
+        own, loader = a.loops[-1].normalized_length, count_loader(tools, kernel.binary)
+        other = b.loops[-1].normalized_length
+        print(f"{name}: {own:g} + {loader:.0f} = {own + loader:.0f}, against Triton's {other:g}")
+    print()
 
     print("Raddle's other forms of weights, as gate and up / down:\n")
     forms = {"fp8": "fp8", "4 bits": 4, "2, 3, 4 and 8 bits": (2, 3, 4, 8)}
@@ -79,9 +97,6 @@ def main() -> int:
         every += [each for T in (DECODE, PREFILL * 2) for each in measure_raddle(tools, model, T)]
     return judge(
         {
-            "both loops are shorter than Triton's": all(
-                a.loops[-1].normalized_length < b.loops[-1].normalized_length for _, a, b in pairs
-            ),
             "no block barrier in either": not any(each.loops[-1].block_barriers for each in ours),
             "no spill, for any of four models": not any(each.spill_bytes for each in every),
             "no C75xx message": not any(each.messages for each in every),

@@ -8,7 +8,7 @@ from hosting import run_on_tritons_interpreter
 
 import raddle as rd
 from benchmarks.comparison import read_loops
-from benchmarks.moe import MODELS, compile_products
+from benchmarks.moe import MODELS, compile_products, count_loader
 
 
 def assert_fast(kernels):
@@ -29,6 +29,7 @@ def test_prefill_is_bound_by_the_tensor_cores():
         [solved], [loop] = kernel.report["loops"], read_loops(BIN, kernel.binary)
         assert (solved["ii"], solved["limit"]) == (solved["lower_bound"], "matrix")
         assert loop.block_barriers == 0 and loop.normalized_length <= 100
+        assert 0 < count_loader(BIN, kernel.binary) <= 150
 
 
 def test_tokens_that_are_not_aligned_are_reported():
