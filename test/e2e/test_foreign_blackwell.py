@@ -69,13 +69,13 @@ def test_warp_specialized_matmul(driver):
         assert_product(c, a, b.T)
 
 
-@pytest.mark.parametrize("rows", [64, 128])
-def test_attention(blackwell, rows):
+@pytest.mark.parametrize(("rows", "specialized"), [(64, False), (128, True)])
+def test_attention(blackwell, rows, specialized):
     q, k, v = (x.astype(bfloat16) for x in np.random.default_rng(0).normal(size=(3, 256, 64)))
     out, boxes = blank(256, 64), [(rows, 64), (64, 64), (64, 64), (rows, 64)]
     arguments = *map(Tiled, (q, k, v, out), boxes), 0.125
-    program = Program(triton_kernels.attention, *arguments, target=TARGET)
-    assert "tcgen05.st" in program.code
+    program = Program(triton_kernels.attention, *arguments, WS=specialized, target=TARGET)
+    assert "tcgen05.st" in program.code and ("setmaxnreg" in program.code) == specialized
     program.run(blackwell, 256 // rows)
     assert_causal_attention(out, q, k, v)
 
@@ -179,12 +179,12 @@ def test_a_missing_instruction_is_reported_at_its_source(blackwell, missing, rep
     assert "triton_kernels.py:" in str(raised.value)
 
 
-def test_the_waivers_are_ones_that_triton_needs(blackwell, monkeypatch):
-    for waiver, report in ("tensor-fence", "tcgen05.fence"), ("late-commit", "mbarrier.inval"):
-        with monkeypatch.context() as patch, pytest.raises(DriverError, match=report):
-            patch.setattr(Program, "waivers", Program.waivers - TENSOR_WAIVERS[waiver])
-            test_warp_specialized_matmul(blackwell)
-            test_tma_matmul(blackwell, sanitize=True)
+@pytest.mark.parametrize("waiver", TENSOR_WAIVERS)
+def test_each_waiver_is_one_that_triton_needs(blackwell, monkeypatch, waiver):
+    monkeypatch.setattr(Program, "waivers", Program.waivers - TENSOR_WAIVERS[waiver])
+    with pytest.raises(DriverError, match=r"It needs a tcgen05|mbarrier.inval"):
+        test_warp_specialized_matmul(blackwell)
+        test_block_scaled_matmul(blackwell, "mxf8f6f4")
 
 
 def launch_cute(driver, name, arguments, arrays, blocks, threads=128, waivers=CUTE_WAIVERS):

@@ -136,7 +136,8 @@ def test_attention(driver, rows, keys, warps):
     q, k, v = (x.astype(bfloat16) for x in np.random.default_rng(0).normal(size=(3, length, depth)))
     out = blank(length, depth)
     boxes = [(rows, depth), (keys, depth), (keys, depth), (rows, depth)]
-    program = Program(kernels.attention, *map(Tiled, (q, k, v, out), boxes), 0.125, num_warps=warps)
+    arguments = *map(Tiled, (q, k, v, out), boxes), 0.125
+    program = Program(kernels.attention, *arguments, WS=False, num_warps=warps)
     assert re.search(r"wgmma.mma_async.*}, {", program.code)
     program.run(driver, length // rows)
     assert_causal_attention(out, q, k, v)

@@ -65,7 +65,7 @@ def test_the_list_for_blackwell_is_what_foreign_code_executes(driver, monkeypatc
     monkeypatch.setenv(VARIABLE, str(tmp_path / "forms"))
     blackwell.test_warp_specialized_matmul(driver)
     for rows in 64, 128:
-        blackwell.test_attention(driver, rows)
+        blackwell.test_attention(driver, rows, specialized=rows == 128)
     for types in blackwell.OPERAND_TYPES:
         blackwell.test_operand_types(driver, *types)
     for swizzle, transposed in itertools.product([0, 32, 64, 128], [False, True]):

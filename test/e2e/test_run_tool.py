@@ -278,7 +278,7 @@ def test_an_unknown_instruction_is_named(ptx, tmp_path):
         ("k.ptx", "--target hopper --grid 1 --block 1", "unknown target 'hopper'"),
         ("absent.rdl", "", "cannot read absent.rdl"),
         (BUNDLE, "--device emulator --target sm_13", "no code for target 'sm_13'"),
-        (BUNDLE, "--device emulator --target sm_100a", "does not run on this device"),
+        (BUNDLE, "--device emulator --target sm_100a --chip sm_90a", "does not run on this device"),
     ],
 )
 def test_bad_input(run, program, options, words):

@@ -103,7 +103,7 @@ def through_matrices(x, out, STAGED: gl.constexpr, RESTAGED: gl.constexpr):
 
 
 @triton.jit
-def attention(q, k, v, out, scale):
+def attention(q, k, v, out, scale, WS: tl.constexpr):
     """Causal attention for one head. The second product takes A from registers."""
     ROWS: tl.constexpr = q.block_shape[0]
     KEYS: tl.constexpr = k.block_shape[0]
@@ -112,7 +112,7 @@ def attention(q, k, v, out, scale):
     largest = tl.full((ROWS,), float("-inf"), tl.float32)
     weight = tl.zeros((ROWS,), tl.float32)
     total = zeros_for(out)
-    for start in range(0, first + ROWS, KEYS):
+    for start in tl.range(0, first + ROWS, KEYS, warp_specialize=WS):
         scores = tl.dot(queries, k.load([start, 0]).T) * scale
         scores = tl.where(start + tl.arange(0, KEYS)[None, :] <= positions, scores, float("-inf"))
         raised = tl.maximum(largest, tl.max(scores, 1))
