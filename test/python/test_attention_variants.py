@@ -92,6 +92,55 @@ def test_a_paged_query_has_its_index_in_the_whole_sequence(device, name):
         )
 
 
+def differentiate(torch, name, arrays, do, dtype):
+    """By PyTorch's autograd, with weights in `dtype`."""
+    wide = torch.promote_types(dtype, torch.float32)
+    q, k, v = leaves = [x.to(dtype).requires_grad_() for x in arrays]
+    s = torch.einsum("bihd,bjhd->bhij", q, k.repeat_interleave(2, 2)).to(wide) / 8
+    b, h, i, j = map(torch.from_numpy, np.indices(s.shape, sparse=True))
+    if name == "ALiBi":
+        s = (s - torch.from_numpy(SLOPES)[h] * abs(i - j)).where(j <= i + 50, -np.inf)
+    elif name == "documents":
+        ids = torch.from_numpy(DOCUMENTS)
+        s = s.where(ids[b, i] == ids[b, j], -np.inf)
+    elif name == "divided":
+        s = s / torch.from_numpy(DIVISORS)[i]
+    else:
+        s = 2 * torch.tanh(s / 2)
+        s = (s * abs(s) / 4 + b).where(((j < 9) | (j <= i - h)) & (j >= i - 50), -np.inf)
+    o = torch.einsum("bhij,bjhd->bihd", s.softmax(-1).to(dtype), v.repeat_interleave(2, 2))
+    return torch.autograd.grad(o, leaves, do.to(dtype))
+
+
+DIVISORS = np.linspace(1, 2, 150, dtype=np.float32)
+# Past the last query it divides by 0.
+DIVIDED = {"score_mod": lambda s, b, h, i, j, t: s / t.gather(i), "extra": (DIVISORS,)}
+
+
+@pytest.mark.filterwarnings("ignore::raddle.FallbackWarning")
+@pytest.mark.parametrize("deterministic", [False, pytest.param(True, marks=slow)])
+@each("name", ["ALiBi", "documents", "both, after a cap", "divided"], emulated=[])
+def test_gradients(device, name, deterministic):
+    torch = pytest.importorskip("torch")
+    options = DIVIDED if name == "divided" else VARIANTS[name][0]
+    arrays = operands(150, 200, 64, heads=4, kv_heads=2, batch=2)
+    do = normal(arrays[0].shape, np.float16, seed=5)
+    saved = rd.ops.attention(*arrays, return_lse=True, **options)
+    ours = rd.ops.attention_backward(do, *arrays, *saved, deterministic=deterministic, **options)
+    *tensors, do = map(torch.from_numpy, (*arrays, do))
+    theirs = [differentiate(torch, name, tensors, do, t) for t in (torch.float64, torch.float16)]
+    for found, exact, plain in zip(ours, *theirs, strict=True):
+        assert_within_tolerance(found.astype(np.float64), exact.numpy(), plain.double().numpy())
+
+
+def test_autograd_refuses_a_gradient_for_an_extra_array(interpreter):
+    torch = pytest.importorskip("torch")
+    q, k, v, slopes = map(torch.from_numpy, [*operands(5, 20, 16, heads=4), SLOPES])
+    o = rd.ops.attention(q, k, v, score_mod=alibi, extra=(slopes.requires_grad_(),))
+    with pytest.raises(NotImplementedError, match="no gradient"):
+        o.sum().backward()
+
+
 def quantized(x, dtype, kv_heads):
     """With a scale for each sequence and key head."""
     groups = x.astype(np.float32).reshape(*x.shape[:2], kv_heads, -1)

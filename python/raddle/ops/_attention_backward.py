@@ -10,6 +10,7 @@ from raddle.ops._attention_arguments import check_arrays, check_flags, check_lik
 from raddle.ops._attention_gradients import key_gradients, prepare_rows, query_gradients, scale_sums
 from raddle.ops._attention_scores import Options
 from raddle.ops._attention_sequences import Packing, count_steps, deal_as_processors_come_free
+from raddle.ops._attention_variants import Mod, read_variant
 from raddle.ops._chips import multiplies_from_shared
 
 Gradients = tuple[rd.Array, rd.Array, rd.Array]
@@ -57,7 +58,11 @@ def check_saved(do: Any, q: Any, o: Any, lse: Any, dlse: Any) -> None:
 
 
 def launch_backward(
-    arrays: tuple[Any, ...], packing: Packing | None, options: Options, deterministic: bool
+    arrays: tuple[Any, ...],
+    packing: Packing | None,
+    options: Options,
+    deterministic: bool,
+    variant: tuple[Any, ...] = (),
 ) -> Gradients:
     do, q, k, v, o, lse, dlse = arrays
     check_saved(do, q, o, lse, dlse)
@@ -80,12 +85,12 @@ def launch_backward(
     inputs = do, q, k, v, shifts, means
     key_table = packing and packing.list_tiles(width, of_keys=True)
     key_gradients(
-        *inputs, dk, dv, sums, key_table, *options, (height, width, size), mapping=mapping
+        *inputs, dk, dv, sums, key_table, *options, (height, width, size), *variant, mapping=mapping
     )
     if deterministic:
         table = packing and packing.list_tiles(tiles.for_queries[0])
         tile = *tiles.for_queries, size
-        query_gradients(*inputs, dq, table, *options, tile, height, mapping=mapping)
+        query_gradients(*inputs, dq, table, *options, tile, height, *variant, mapping=mapping)
     else:
         scale_sums(sums, dq, table, options.scale, (height, size))
     return dq, dk, dv
@@ -106,6 +111,9 @@ def attention_backward(
     window: tuple[int, int] | None = None,
     softcap: rd.Const | float | None = None,
     dlse: rd.Array | None = None,
+    score_mod: Mod | None = None,
+    mask_mod: Mod | None = None,
+    extra: tuple[Any, ...] = (),
 ) -> tuple[rd.Array, rd.Array, rd.Array]:
     """The gradients of `q`, `k` and `v`, where `attention` with these options gave `o` and `lse`.
 
@@ -114,4 +122,6 @@ def attention_backward(
     """
     check_arrays(q, k, v)
     options = read_options(q.shape[-1], causal, scale, window, softcap)
-    return launch_backward((do, q, k, v, o, lse, dlse), None, options, deterministic)
+    _, *variant = read_variant(q, k, score_mod, mask_mod, extra)
+    arrays = do, q, k, v, o, lse, dlse
+    return launch_backward(arrays, None, options, deterministic, tuple(variant))

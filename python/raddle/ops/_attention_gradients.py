@@ -12,6 +12,7 @@ from typing import Any
 import raddle as rd
 from raddle.ops._attention_scores import LN2, Options, Scoring
 from raddle.ops._attention_sequences import locate, walk
+from raddle.ops._attention_variants import Variant
 
 
 def _differentiate(
@@ -19,7 +20,13 @@ def _differentiate(
 ) -> tuple[Any, Any]:
     """The weights, and the gradient of the scaled products. `at` places the queries and keys."""
     p = scoring.weights(scoring.scores(products, *at), shift)
+    if scoring.modify is not None:  # it may give NaN for a query that is only padding
+        p = rd.where(shift == rd.inf, 0, p)
     ds = p * (dp - mean)
+    if scoring.modify is not None:
+        # A hidden score need not have a finite slope.
+        slope = scoring.slope(products, at[1])
+        ds = rd.where(p == 0, 0, ds * slope) if isinstance(slope, rd.Tile) else ds * slope
     if scoring.softcap is not None:
         capped = rd.tanh(products * (scoring.scale / scoring.softcap))
         ds = ds * rd.fma(-capped, capped, 1)
@@ -74,6 +81,8 @@ def key_gradients(
     right: int | None,
     SCALE_LATE: rd.Const,
     TILE: rd.Const,
+    extra: tuple[Any, ...] = (),
+    MODS: rd.Const = (None, None),
 ) -> None:
     """Also adds each tile's share of the unscaled `dq` to `sums`, if there are any."""
     BM, BN, D = TILE
@@ -95,7 +104,8 @@ def key_gradients(
                 x, y = [a[place.in_q][:, h].load((m, 0), (BM, D)) for a in (q, do)]
                 shift, mean = [a[h, step].load(0, BM) for a in (shifts, means)]
                 at = m + lead + rd.arange(BM), n + rd.arange(BN)[:, None], place.keys
-                p, ds = _differentiate(scoring, key @ x.T, value @ y.T, at, shift, mean)
+                own = Variant((), extra, MODS).apply(scoring, place.number, None, h, at[0] - lead)
+                p, ds = _differentiate(own, key @ x.T, value @ y.T, at, shift, mean)
                 p, ds = p.astype(q.dtype), ds.astype(q.dtype)
                 value_sum += p @ y
                 if sums is not None:
@@ -132,6 +142,8 @@ def query_gradients(
     SCALE_LATE: rd.Const,
     TILE: rd.Const,
     STEP: rd.Const,
+    extra: tuple[Any, ...] = (),
+    MODS: rd.Const = (None, None),
 ) -> None:
     """Computes the scores once more, so that one block has the whole sum of a tile of `dq`."""
     BM, BN, D = TILE
@@ -147,10 +159,11 @@ def query_gradients(
             shifts[h].gather((steps, rows % STEP), rd.inf),
             means[h].gather((steps, rows % STEP)),
         )
+        own = Variant((), extra, MODS).apply(scoring, place.number, None, h, rows)
         total = rd.zeros((BM, D))
         for n in range(*scoring.keys_seen(first, BM, place.keys), BN):
             key, value = [a[place.in_k][:, h // group].load((n, 0), (BN, D)) for a in (k, v)]
             at = first + rd.arange(BM)[:, None], n + rd.arange(BN), place.keys
-            _, ds = _differentiate(scoring, x @ key.T, y @ value.T, at, shift, mean)
+            _, ds = _differentiate(own, x @ key.T, y @ value.T, at, shift, mean)
             total += ds.astype(q.dtype) @ key
         dq[place.in_q][:, h].store((m, 0), total * scale)

@@ -81,6 +81,12 @@ class Scoring(NamedTuple):
             seen = seen & (j <= own + self.right)
         return rd.where(seen, s, -rd.inf)
 
+    def slope(self, products: Any, j: Any) -> Any:
+        """Of `modify`, at these products."""
+        s = products if self.softcap is None else rd.tanh(products * (self.scale / self.softcap))
+        s = s * (self.scale if self.softcap is None else self.softcap)
+        return rd.derivative(self.modify(s, j), s)
+
     def exponents(self, scores: Any) -> Any:
         """The powers of 2 that `scores` stand for."""
         return scores * self.factor if self.is_late else scores
