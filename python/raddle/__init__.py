@@ -42,12 +42,13 @@ del register_library_with_torch
 
 if _TYPE_CHECKING:
     from raddle import distributed as distributed
+    from raddle import transformers as transformers
     from raddle.sparse import SparseIndex as SparseIndex
 else:
 
     def __getattr__(name: str) -> object:
-        if name == "distributed":  # it imports PyTorch
-            return _importlib.import_module("raddle.distributed")
+        if name in ("distributed", "transformers"):  # they import PyTorch
+            return _importlib.import_module(f"raddle.{name}")
         if name == "SparseIndex":  # it imports NumPy
             return _importlib.import_module("raddle.sparse").SparseIndex
         raise AttributeError(f"module 'raddle' has no attribute '{name}'")
