@@ -23,6 +23,8 @@ using namespace raddle::tilegpu;
 /// Room for the barriers of turns.
 static constexpr int64_t kTurnBytes = 256;
 static constexpr int64_t kManyDots = 3;
+/// One stage is kept if its period passes the units' bound by at most one part in this many.
+static constexpr int64_t kOneStageMayLose = 20;
 
 /// The loops that have a dot which is in no inner loop.
 static SmallVector<scf::ForOp> findLoops(func::FuncOp kernel) {
@@ -97,7 +99,8 @@ solveInFewStages(scheduling::Problem &problem, const scheduling::SolverOptions &
   if (stages > 1 && waits >= kManyDots && !options.seed) {
     std::optional<int64_t> most = std::exchange(stages, 1);
     llvm::Expected<scheduling::Solution> plain = scheduling::solve(problem, options);
-    if (plain && plain->schedules.front().ii == getUnitBound(problem).ii)
+    if (int64_t bound = getUnitBound(problem).ii;
+        plain && plain->schedules.front().ii <= bound + bound / kOneStageMayLose)
       return plain;
     llvm::consumeError(plain.takeError());
     stages = most;
@@ -143,6 +146,7 @@ LogicalResult Solve::solveLoop(scf::ForOp loop, const Target &target, LoopBudget
   scheduling::SolverOptions options = {mapping.getWork().value_or(0),
                                        mapping.getOptima().value_or(1), mapping.getSeed(),
                                        /*explains=*/needed <= budget.registers};
+  std::optional<int64_t> stages = model.problem.roles[kComputerRole].stages;
   llvm::Expected<scheduling::Solution> solution = solveInFewStages(model.problem, options);
   // Program order would take these registers too, and the assembler has the last word on them.
   bool exceeds = !solution && !options.explains;
@@ -165,7 +169,9 @@ LogicalResult Solve::solveLoop(scf::ForOp loop, const Target &target, LoopBudget
   if (solution->retimed)
     reportFallback(loop, "the mapping's cycles do not hold for this loop, which keeps their order");
   // Nothing is proved of the schedules that the problem leaves out, but that they need the units.
-  bool narrowed = model.coarse || mapping.getReserve() || exceeds;
+  bool narrowed = model.coarse || mapping.getReserve() || exceeds ||
+                  (model.problem.roles[kComputerRole].stages != stages &&
+                   solution->schedules.front().ii > solution->bound.ii);
   if (model.coarse)
     solution->bound = getUnitBound(model.problem);
   if (narrowed)

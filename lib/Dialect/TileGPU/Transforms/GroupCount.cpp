@@ -16,8 +16,8 @@ static constexpr int64_t kElementsPerThread = 16;
 /// Where warps use the matrix unit one by one, more accumulators than this get a second group.
 static constexpr int64_t kAccumulatorsPerThread = 64;
 
-/// The most accumulator registers that one block of the kernel keeps in each thread.
-static int64_t getAccumulatorRegisters(func::FuncOp kernel, const Target &target, int64_t groups) {
+int64_t tilegpu::getAccumulatorRegisters(func::FuncOp kernel, const Target &target,
+                                         int64_t groups) {
   DenseMap<Block *, int64_t> perBlock;
   int64_t most = 0;
   kernel.walk([&](tile::DotOp dot) {

@@ -13,6 +13,9 @@ namespace raddle::tilegpu {
 /// unit well and leaves each thread room for its share of the tiles.
 mlir::FailureOr<int64_t> chooseGroupCount(mlir::func::FuncOp kernel, const Target &target);
 
+/// The most accumulator registers that one block of the kernel keeps in each thread.
+int64_t getAccumulatorRegisters(mlir::func::FuncOp kernel, const Target &target, int64_t groups);
+
 } // namespace raddle::tilegpu
 
 #endif // RADDLE_LIB_DIALECT_TILEGPU_TRANSFORMS_GROUPCOUNT_H

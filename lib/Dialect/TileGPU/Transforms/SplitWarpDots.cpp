@@ -1,5 +1,6 @@
 // Cuts a dot along K into reads of its operands and dots on registers.
 
+#include "GroupCount.h"
 #include "Splitter.h"
 
 #include "raddle/Dialect/Aref/IR/Aref.h"
@@ -10,8 +11,9 @@ using namespace raddle::tilegpu;
 
 /// The registers that the operands of one piece may take, unless one step of K takes more.
 static constexpr int64_t kPieceRegisters = 32;
-/// An operand that a loop does not change stays in registers, if it takes at most this share.
-static constexpr int64_t kResidentShare = 7;
+/// An operand that a loop does not change stays in registers, if it takes at most this share,
+/// and if it and the accumulators leave this one.
+static constexpr int64_t kResidentShare = 7, kFreeShare = 4;
 
 static int64_t countWords(const RegisterLayout &layout, Type element) {
   return layout.count(Hardware::Register) * tile::getElementBytes(element) / 4;
@@ -77,8 +79,10 @@ void Splitter::planWarpDot(tile::DotOp dot) {
   for (unsigned index = plan.inRegisters; index < 2; ++index) {
     auto [form, transposed] = getOperand(dot, index);
     int64_t words = countWords(plan.tiling.getOperandLayout(index, step, plan.run), element);
+    int64_t kept = words * (plan.length / step), all = target.getEntryRegisters(groups);
     if (mayKeep && loop && loop.isDefinedOutsideOfLoop(form.first) &&
-        words * (plan.length / step) * kResidentShare <= target.getEntryRegisters(groups))
+        kept * kResidentShare <= all &&
+        (all - kept - getAccumulatorRegisters(kernel, target, groups)) * kFreeShare >= all)
       plan.readBefore[index] = findOutermostWithout(form.first, loop);
     else
       perStep += words;
