@@ -12,6 +12,7 @@ from runner import (
     serving_calls,
     sparse_calls,
     switching_calls,
+    training_calls,
 )
 from runner.cases import TARGETS, Case
 from runner.check import Setup
@@ -27,6 +28,7 @@ MODULES = [
     serving_calls,
     sparse_calls,
     switching_calls,
+    training_calls,
 ]
 CALLS = {call.name: call for module in MODULES for call in module.CALLS}
 CASES = [
@@ -71,11 +73,17 @@ def run_trial(torch: Any, rd: Any, device: str, case: Case) -> Result:
     trial = call.prepare(torch, rd, device, *_extents(case))
     first = trial.run()
     error, plain = trial.measure(first)
-    result = Result(FAILED, error=error, allowed=2 * plain)
-    if not error <= 2 * plain:
-        result.message = f"the largest error is {error:.3g}; {2 * plain:.3g} is allowed"
+    allowed = trial.factor * plain
+    result = Result(FAILED, error=error, allowed=allowed)
+    if not error <= allowed:
+        result.message = f"the largest error is {error:.3g}; {allowed:.3g} is allowed"
         return result
-    if not all(map(torch.equal, _as_tuple(first), _as_tuple(trial.run()))):
+    later = trial.run()
+    agrees = all(map(torch.equal, _as_tuple(first), _as_tuple(later)))
+    if not agrees and not trial.same_bits:
+        error, plain = trial.measure(later)
+        agrees = error <= trial.factor * plain
+    if not agrees:
         result.message = "a later launch gave another result"
         return result
     result.status = PASSED

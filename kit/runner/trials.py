@@ -20,6 +20,10 @@ class Trial:
     baseline: Callable[[], Callable[[], object]]
     # What the unit counts, in one run.
     work: float
+    # The error may be this many times that of the plain implementation.
+    factor: int = 2
+    # If not, because floats are added atomically, a later launch is measured too.
+    same_bits: bool = True
 
 
 @dataclass(frozen=True)

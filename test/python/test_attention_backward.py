@@ -40,7 +40,7 @@ OPTIONS = [
 @pytest.mark.parametrize(
     ("device", "options"),
     [("interpreter", each) for each in OPTIONS]
-    + [pytest.param("emulator", each, marks=[slow] * i) for i, each in enumerate(OPTIONS)],
+    + [pytest.param("emulator", each, marks=slow) for each in OPTIONS],
     indirect=["device"],
     ids=str,
 )
