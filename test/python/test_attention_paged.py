@@ -143,6 +143,7 @@ def test_pages_and_lengths_out_of_range(target, dtype):
     ("page", "heads", "cached"),
     [
         (16, 4, bfloat16),
+        pytest.param(16, 4, e4m3, marks=slow),
         *(
             pytest.param(*case, marks=slow)
             for case in itertools.product(PAGES, (1, 8), (bfloat16, e4m3))

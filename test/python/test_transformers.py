@@ -37,6 +37,7 @@ def build(monkeypatch):
         config = getattr(transformers, f"{name}Config")(**SMALL | options | changes)
         torch.manual_seed(0)
         plain = getattr(transformers, f"{name}For{task}")(config).bfloat16().eval()
+        plain.set_attn_implementation("sdpa")
         ours, exact = copy.deepcopy(plain), copy.deepcopy(plain).double()
         ours.set_attn_implementation(rd.transformers.register())
         assert [m.config._attn_implementation for m in (ours, plain)] == ["raddle", "sdpa"]
