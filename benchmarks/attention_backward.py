@@ -35,7 +35,8 @@ def compile_backward(size: int, causal: bool) -> Any:
     arrays = [rd.Spec((2, 4096, 16, size), rd.bfloat16) for _ in range(5)]
     lse = rd.Spec((2, 16, 4096), rd.float32)
     kernels = rd.compile(rd.ops.attention_backward, *arrays, lse, causal=causal, target="sm_90a")
-    return next(kernel for kernel in kernels if kernel.report["loops"])
+    _, kernel, _ = kernels
+    return kernel
 
 
 def _compile_cold(tools: Path, size: int, causal: bool) -> tuple[float, bytes, dict[str, Any]]:

@@ -68,6 +68,12 @@ def test_the_deterministic_mode_gives_the_same_bits_in_any_order():
         assert first.tobytes() == second.tobytes()
 
 
+@modes
+def test_one_key_leaves_the_queries_and_itself_no_gradient(emulator, deterministic):
+    dq, dk, _ = check(*operands(70, 1, 128), deterministic, causal=True)
+    assert not dq.any() and not dk.any()
+
+
 def test_the_gradient_of_the_log_sum_exp(interpreter):
     check(*operands(20, 30, 16), dlse=normal((1, 2, 20)))
 

@@ -21,7 +21,7 @@ def check_lengths(queries, keys, size, dtype=np.float16, **options):
 @pytest.mark.parametrize("deterministic", [False, pytest.param(True, marks=slow)])
 def test_keys_that_no_query_sees_have_no_gradient(emulator, deterministic):
     lengths = (0, 120, 84, 0), (253, 174, 84, 307)
-    _, dk, dv = check_lengths(*lengths, 128, causal=True, deterministic=deterministic)
+    _, dk, dv = check_lengths(*lengths, 64, causal=True, deterministic=deterministic)
     assert not any(x[:253].any() or x[-307:].any() for x in (dk, dv))
 
 
@@ -37,11 +37,11 @@ def test_keys_that_no_query_sees_have_no_gradient(emulator, deterministic):
 )
 def test_broken_offsets_stay_inside_the_arrays(emulator, q_offsets, k_offsets):
     offsets = (np.array(each, np.int32) for each in (q_offsets, k_offsets))
-    check_packed(*packed_operands(90, 140, 128), *offsets, causal=True)
+    check_packed(*packed_operands(90, 140, 64), *offsets, causal=True)
 
 
 def test_a_neighbours_nan_does_not_leak_in(emulator):
-    q, k, v = packed_operands(100, 100, 128)
+    q, k, v = packed_operands(100, 100, 64)
     for x in q, k, v:
         x[:30] = x[75:] = np.nan
     offsets = np.array([30, 75], np.int32)

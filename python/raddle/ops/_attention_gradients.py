@@ -50,9 +50,10 @@ def prepare_rows(
     for index in walk(table, o, BM):
         place = locate(table, index, o, o)
         h, m, step = place.head, place.start, place.step(place.start, BM)
+        x, y = [a[place.in_q][:, h].load((m, 0), (BM, D)) for a in (o, do)]
+        # A dot rounds as that of `dp` does, so the two cancel exactly where a query sees one key.
+        mean = rd.sum(rd.where(rd.arange(BM)[:, None] == rd.arange(BM), x @ y.T, 0), 1)
         if m < place.queries:
-            x, y = [a[place.in_q][:, h].load((m, 0), (BM, D)).astype(rd.float32) for a in (do, o)]
-            mean = rd.sum(x * y, 1)
             if dlse is not None:
                 mean -= dlse[place.in_q][:, h].load(m, BM)
             own = lse[place.in_q][:, h].load(m, BM, rd.inf)
