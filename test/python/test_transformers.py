@@ -19,7 +19,7 @@ DECODER = {"num_key_value_heads": 2, "head_dim": 64, "pad_token_id": 0, "eos_tok
 MODELS = {
     "Llama": ("CausalLM", DECODER),
     "Mistral": ("CausalLM", DECODER | {"sliding_window": 9}),
-    "Gemma2": ("CausalLM", DECODER | {"sliding_window": 9, "attn_logit_softcapping": None}),
+    "Qwen2": ("CausalLM", DECODER | {"sliding_window": 9, "use_sliding_window": True, "max_window_layers": 1}),
     "Bert": ("MaskedLM", {"attention_probs_dropout_prob": 0}),
 }
 LENGTH = 24
@@ -37,7 +37,6 @@ def build(monkeypatch):
         config = getattr(transformers, f"{name}Config")(**SMALL | options | changes)
         torch.manual_seed(0)
         plain = getattr(transformers, f"{name}For{task}")(config).bfloat16().eval()
-        plain.set_attn_implementation("sdpa")
         ours, exact = copy.deepcopy(plain), copy.deepcopy(plain).double()
         ours.set_attn_implementation(rd.transformers.register())
         assert [m.config._attn_implementation for m in (ours, plain)] == ["raddle", "sdpa"]
@@ -100,13 +99,13 @@ def test_llama_has_the_same_logits_and_gradients(build, target, kind):
         ("Llama", "packed"),
         ("Mistral", "both"),
         ("Bert", "right"),
-        *(pytest.param("Gemma2", kind, marks=slow) for kind in ("whole", "left", "packed")),
+        *(pytest.param("Qwen2", kind, marks=slow) for kind in ("whole", "left", "packed")),
         *(pytest.param(name, "right", marks=slow) for name in ("Llama", "Mistral")),
         pytest.param("Bert", "both", marks=slow),
     ],
 )
 def test_other_models_and_masks(interpreter, build, name, kind):
-    check_training(build(name, num_hidden_layers=1 + (name == "Gemma2")), kind)
+    check_training(build(name, num_hidden_layers=1 + (name == "Qwen2")), kind)
 
 
 def test_padding_between_tokens_takes_the_general_mask(interpreter, build):
@@ -133,7 +132,7 @@ def test_a_mask_of_the_callers_own(interpreter, build, is_added):
         ("interpreter", "Mistral", "static", "left"),
         *(
             pytest.param("interpreter", name, cache, kind, marks=slow)
-            for name in ("Llama", "Gemma2")
+            for name in ("Llama", "Qwen2")
             for cache in ("dynamic", "static")
             for kind in ("whole", "left")
         ),
