@@ -10,6 +10,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 import raddle as rd
+from raddle.host.allocation import zeros
 from raddle.ops._arguments import INTEGERS, check_axes, check_dtype
 
 # The sequences that are sorted together.
@@ -53,7 +54,8 @@ def locate(table: Any, index: Any, q: Any, k: Any) -> Place:
         return Place(h, start, b, b, q.shape[1], k.shape[1], b, b * q.shape[1])
     i, h = index
     # The bound changes nothing, but the copy engine needs offsets that cannot be negative.
-    q0, q1, k0, k1, start, number = [max(rd.int64(table[i, c]), 0) for c in rd.static_range(6)]
+    row: list[Any] = [max(rd.int64(table[i, c]), 0) for c in rd.static_range(6)]
+    q0, q1, k0, k1, start, number = row
     return Place(h, start, slice(q0, q1), slice(k0, k1), q1 - q0, k1 - k0, number, q0)
 
 
@@ -139,7 +141,7 @@ class Packing(NamedTuple):
     def list_tiles(self, height: int, *, of_keys: bool = False) -> Any:
         """The rest of the table stays zero, which is a tile of an empty sequence."""
         tiles = count_steps(self.keys if of_keys else self.queries, self.sequences, height)
-        table = rd.zeros((tiles, 8), rd.int32, like=self.q_offsets)
+        table = zeros((tiles, 8), rd.int32, like=self.q_offsets)
         q_offsets, k_offsets, queries, keys = self
         list_sequence_tiles(q_offsets, k_offsets, table, queries, keys, height, int(of_keys))
         return table
