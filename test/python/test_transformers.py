@@ -19,7 +19,10 @@ DECODER = {"num_key_value_heads": 2, "head_dim": 64, "pad_token_id": 0, "eos_tok
 MODELS = {
     "Llama": ("CausalLM", DECODER),
     "Mistral": ("CausalLM", DECODER | {"sliding_window": 9}),
-    "Qwen2": ("CausalLM", DECODER | {"sliding_window": 9, "use_sliding_window": True, "max_window_layers": 1}),
+    "Qwen2": (
+        "CausalLM",
+        DECODER | {"sliding_window": 9, "use_sliding_window": True, "max_window_layers": 1},
+    ),
     "Bert": ("MaskedLM", {"attention_probs_dropout_prob": 0}),
 }
 LENGTH = 24
