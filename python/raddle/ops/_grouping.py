@@ -69,9 +69,9 @@ def list_tiles(
 def tiles_of_offsets(offsets: Any, rows: Any, height: int) -> Tiles:
     experts = offsets.shape[0] - 1
     tiles = Tiles.allocate(rows, experts + 2, height, like=offsets)
-    width = 2 * expert_class("w", experts)
-    mapping = rd.Mapping(groups=8) if width > MOST_EXPERTS else None  # fewer threads would spill
-    list_tiles(offsets, tiles, rows, height, width, mapping=mapping)
+    most = expert_class("w", experts)
+    # Room for two more ranges. Twice the largest class would spill.
+    list_tiles(offsets, tiles, rows, height, most + min(most, 1024))
     return tiles
 
 
