@@ -37,7 +37,12 @@ class Instruction:
 
     @property
     def multiply_adds(self) -> int:
-        """Per warp group for wgmma (HGMMA.64x256x16), and per warp for mma.sync and MFMA."""
+        """Per warp group for wgmma (HGMMA.64x256x16), and per warp for mma.sync and MFMA.
+
+        The shape of a tcgen05.mma is in a register, so it counts as one.
+        """
+        if re.fullmatch("UTC[HIQO]MMA", self.opcode):
+            return 1
         if self.opcode in ("HGMMA", "IGMMA", "QGMMA"):
             return math.prod(map(int, self.modifiers[0].split("x")))
         if self.opcode in ("HMMA", "IMMA", "QMMA") and self.modifiers[0].startswith("168"):

@@ -15,6 +15,7 @@ from triton.runtime.cache import triton_key
 TARGETS = {
     "sm_80": GPUTarget("cuda", 80, 32),
     "sm_90a": GPUTarget("cuda", 90, 32),
+    "sm_100a": GPUTarget("cuda", 100, 32),
     "gfx942": GPUTarget("hip", "gfx942", 64),
     "gfx950": GPUTarget("hip", "gfx950", 64),
 }
@@ -29,7 +30,7 @@ def prepare(
     `variant(target, specialize)` gives the kernel, its types, constants and options. Another
     such function is named as in "module:function".
     """
-    triton.knobs.nvidia.ptxas = str(ptxas)
+    triton.knobs.nvidia.ptxas = triton.knobs.nvidia.ptxas_blackwell = str(ptxas)
     if triton.knobs.nvidia.ptxas.path != str(ptxas):
         raise RuntimeError(f"Triton cannot run {ptxas}, and would use its own")
     triton.knobs.nvidia.dump_ptxas_log = True

@@ -67,7 +67,7 @@ def variant(target: str, specialize: bool) -> tuple[Any, list[str], dict[str, An
     # Specialization adds two consumer groups to the warps that are asked for.
     options = {"num_warps": 4 if specialize else 8, "num_stages": 3}
     types = ["*bf16"] * 3 + ["i32"] * 3
-    if target == "sm_90a":
+    if target in ("sm_90a", "sm_100a"):
         return matmul, types, {**TILE, "specialize": specialize}, options
     if target == "sm_80":
         return matmul_by_pointers, types, TILE, options

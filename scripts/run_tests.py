@@ -12,7 +12,7 @@ from xml.etree import ElementTree
 from scripts import BUILD, ROOT
 from scripts.reference_docs import stale_pages
 
-OTHER_TARGETS = ("sm_80", "gfx942", "gfx950")
+OTHER_TARGETS = ("sm_100a", "sm_80", "gfx942", "gfx950")
 
 
 def outcome(case: ElementTree.Element) -> str:

@@ -61,8 +61,9 @@ const char *raddleGetVersion(void);
 
 /* The targets that can be compiled for; NULL past the last. */
 const char *raddleGetTargetName(size_t index);
-/* The most shared memory that a block of that target can have; 0 for an unknown target. */
-int64_t raddleGetTargetSharedBytes(const char *target);
+/* What the compiler's table says of that target, as a JSON object that lives as long as the library;
+ * NULL for an unknown target. docs/python.md lists the keys, which are those of rd.Target. */
+const char *raddleDescribeTarget(const char *target);
 
 /* `assembler` is the path of ptxas. NULL means the one that the environment variable RADDLE_PTXAS
  * names, else the one in the bin folder beside this library's folder, else the one on PATH. It is

@@ -33,7 +33,8 @@ SmallVector<TimedOp> Timeline::getStep(int64_t step, int64_t trips) const {
 }
 
 Value protocol::getChannel(Operation *op) {
-  return isa<PutOp, GetOp, ConsumedOp, TakeTurnOp, PassTurnOp>(op) ? op->getOperand(0) : Value();
+  return isa<PutOp, ReserveOp, GetOp, ConsumedOp, TakeTurnOp, PassTurnOp>(op) ? op->getOperand(0)
+                                                                              : Value();
 }
 
 SetVector<Value> protocol::getChannelsUnder(Operation *root) {
@@ -73,7 +74,8 @@ bool protocol::hasSeparateGroups(Operation *op) {
 static LogicalResult checkStructure(ParallelOp parallel) {
   WalkResult result = parallel.walk([&](Operation *op) -> WalkResult {
     // These wait outside the protocol, or make the groups of a role differ.
-    if (isa<tilegpu::AwaitOp, tilegpu::ArriveOp, tilegpu::ExpectOp, tilegpu::GroupIndexOp>(op))
+    if (isa<tilegpu::AwaitOp, tilegpu::ArriveOp, tilegpu::CommitOp, tilegpu::ExpectOp,
+            tilegpu::GroupIndexOp>(op))
       return op->emitOpError("belongs to the level below rings, of which nothing can be proved");
     auto sync = dyn_cast<tilegpu::SyncOp>(op);
     if (sync && sync.getScope() != tilegpu::Scope::Role)
@@ -81,12 +83,62 @@ static LogicalResult checkStructure(ParallelOp parallel) {
     Value channel = getChannel(op);
     if (channel && channel.getParentBlock() != parallel->getBlock())
       return op->emitOpError("needs a ring or rotation that is made beside its aref.parallel");
-    if (!channel && !isa<tilegpu::MmaOp, tilegpu::WaitOp, tilegpu::SyncOp>(op))
+    if (!channel &&
+        !isa<tilegpu::MmaOp, tilegpu::TensorDotOp, tilegpu::WaitOp, tilegpu::SyncOp>(op))
       return success();
     for (Operation *parent = op->getParentOp(); parent != parallel; parent = parent->getParentOp())
       if (!isa<scf::ForOp, scf::IfOp>(parent))
         return op->emitOpError("cannot be inside '")
                << parent->getName() << "'; only scf.for and scf.if may hold it";
+    return success();
+  });
+  return failure(result.wasInterrupted());
+}
+
+/// The one op that takes `value`, if it has only one use, and that in the same block.
+static OpOperand *getOnlyUse(Value value) {
+  if (!value.hasOneUse() || value.user_begin()->getBlock() != value.getParentBlock())
+    return nullptr;
+  return &*value.use_begin();
+}
+
+/// Follows a sum through dots and loops, to the use that does something else with it.
+static OpOperand *followSum(Value sum, SmallPtrSetImpl<Operation *> &dots) {
+  if (sum.hasOneUse() && isa<tilegpu::CloseOp>(*sum.user_begin()))
+    return &*sum.use_begin();
+  OpOperand *use = getOnlyUse(sum);
+  if (auto dot = dyn_cast_if_present<tilegpu::TensorDotOp>(use ? use->getOwner() : nullptr)) {
+    dots.insert(dot);
+    return followSum(dot, dots);
+  }
+  auto loop = dyn_cast_if_present<scf::ForOp>(use ? use->getOwner() : nullptr);
+  if (!loop)
+    return use;
+  BlockArgument variable = loop.getTiedLoopRegionIterArg(use);
+  if (followSum(variable, dots) != loop.getTiedLoopYieldedValue(variable))
+    return nullptr;
+  return followSum(loop.getTiedLoopResult(use), dots);
+}
+
+/// A sum changes in place. So it must take one way, from a reserved slot to a put of the same ring
+/// in the same body. That the two then alternate is part of the game of tokens.
+static LogicalResult checkSums(ParallelOp parallel) {
+  SmallPtrSet<Operation *, 8> reached;
+  WalkResult result = parallel.walk<WalkOrder::PreOrder>([&](Operation *op) -> WalkResult {
+    if (isa<tilegpu::TensorDotOp, tilegpu::CloseOp>(op) && !reached.contains(op))
+      return op->emitOpError("needs a sum that was opened in a reserved slot");
+    auto reserve = dyn_cast<ReserveOp>(op);
+    if (!reserve)
+      return success();
+    OpOperand *use = op->getNumResults() == 1 ? getOnlyUse(op->getResult(0)) : nullptr;
+    use = use && isa<tilegpu::OpenOp>(use->getOwner())
+              ? followSum(use->getOwner()->getResult(0), reached)
+              : nullptr;
+    auto put = use ? dyn_cast<PutOp>(use->getOwner()->getParentOp()) : nullptr;
+    if (!put || put.getRing() != reserve.getRing() || put->getBlock() != op->getBlock())
+      return op->emitOpError("needs a sum that is opened in its slot, goes only through dots and "
+                             "loops, and is closed in a put of the same ring and body");
+    reached.insert(use->getOwner());
     return success();
   });
   return failure(result.wasInterrupted());
@@ -108,7 +160,7 @@ LogicalResult protocol::verifyEachRole(ParallelOp parallel) {
 
 LogicalResult protocol::verify(ParallelOp parallel) {
   EarlyReleases early;
-  if (failed(checkEachRole(parallel, early)))
+  if (failed(checkEachRole(parallel, early)) || failed(checkSums(parallel)))
     return failure();
   FailureOr<JointBody> root = matchRoles(parallel);
   return failed(root) ? failure() : checkLiveness(parallel, *root, early);

@@ -22,7 +22,7 @@ namespace {
 /// A role and one of its groups. Group 0 stands for all unless they take turns.
 using Agent = std::pair<unsigned, unsigned>;
 
-enum class Count : uint8_t { Puts, Gets, Releases, Takes, Passes, EarlyReleases };
+enum class Count : uint8_t { Puts, Claims, Gets, Releases, Takes, Passes, EarlyReleases };
 using Counts = std::map<std::pair<Count, Agent>, int64_t>;
 /// What has been done to each channel.
 using Marking = std::map<Operation *, Counts>;
@@ -82,7 +82,7 @@ Prover::Prover(ParallelOp parallel, const EarlyReleases &early) : early(early) {
         initial[channel][{kind, agent}] = 0;
   };
   for (CreateOp ring : parallel->getBlock()->getOps<CreateOp>()) {
-    add(ring, ring.getProducerAttr().getInt(), Count::Puts);
+    add(ring, ring.getProducerAttr().getInt(), {Count::Puts, Count::Claims});
     add(ring, ring.getConsumers(), {Count::Gets, Count::Releases, Count::EarlyReleases});
   }
   for (TurnsOp turns : parallel->getBlock()->getOps<TurnsOp>())
@@ -116,7 +116,7 @@ std::optional<Agent> Prover::findBlocker(const JointBody &body, Agent agent, Gam
 
   Operation *channel = getChannel(op).getDefiningOp();
   auto count = [&](Count kind, Agent of) { return game.marking.at(channel).at({kind, of}); };
-  if (isa<PutOp>(op)) {
+  if (isa<PutOp, ReserveOp>(op)) {
     auto ring = cast<CreateOp>(channel);
     for (Agent other : getAgents(ring.getConsumers()))
       if (count(Count::Puts, agent) >= count(Count::Releases, other) -
@@ -161,11 +161,21 @@ LogicalResult Prover::fire(const JointBody &body, Agent agent, Game &game) {
   Counts &counts = game.marking.at(channel.getDefiningOp());
   Count kind = llvm::TypeSwitch<Operation *, Count>(op)
                    .Case([](PutOp) { return Count::Puts; })
+                   .Case([](ReserveOp) { return Count::Claims; })
                    .Case([](GetOp) { return Count::Gets; })
                    .Case([](ConsumedOp) { return Count::Releases; })
                    .Case([](TakeTurnOp) { return Count::Takes; })
                    .Default(Count::Passes);
   int64_t done = ++counts.at({kind, agent});
+  if (kind == Count::Claims && done > counts.at({Count::Puts, agent}) + 1)
+    return op->emitOpError("reserves a slot before the last that was reserved has been put");
+  if (kind == Count::Puts) {
+    // A put that closes no sum claims its own slot.
+    int64_t &claims = counts.at({Count::Claims, agent});
+    claims += op->getRegion(0).getOps<tilegpu::CloseOp>().empty();
+    if (claims != done)
+      return op->emitOpError("does not fill the slot that was last reserved");
+  }
   if (kind == Count::Passes && done > counts.at({Count::Takes, agent}))
     return op->emitOpError("passes a turn that its role has not taken");
   advance(agent, kind == Count::Releases ? ArrayRef(channel) : ArrayRef<Value>());
@@ -182,9 +192,9 @@ LogicalResult Prover::play(const JointBody &body, Game &game) {
 }
 
 static std::string describeWait(Operation *op) {
-  if (auto put = dyn_cast<PutOp>(op))
+  if (isa<PutOp, ReserveOp>(op))
     return llvm::formatv("an empty slot in a ring of depth {0}",
-                         put.getRing().getDefiningOp<CreateOp>().getDepth());
+                         getChannel(op).getDefiningOp<CreateOp>().getDepth());
   if (isa<GetOp>(op))
     return "a full slot";
   return isa<TakeTurnOp>(op) ? "its turn" : "the others to reach this step";

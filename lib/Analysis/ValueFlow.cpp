@@ -132,16 +132,19 @@ Variance::Variance(ValueRange seeds) {
   }
 }
 
+bool Variance::isSame(ValueRange values) const {
+  return llvm::none_of(values, [&](Value value) { return varying.contains(value); });
+}
+
 bool Variance::isUniform(Operation *op) const {
-  auto same = [&](ValueRange values) {
-    return llvm::none_of(values, [&](Value value) { return varying.contains(value); });
-  };
-  if (!same(op->getOperands()))
-    return false;
+  return isSame(op->getOperands()) && isReachedEqually(op);
+}
+
+bool Variance::isReachedEqually(Operation *op) const {
   while ((op = op->getParentOp())) {
     auto loop = dyn_cast<scf::ForOp>(op);
-    if (!same(loop ? op->getOperands().take_front(loop.getNumControlOperands())
-                   : op->getOperands()))
+    if (!isSame(loop ? op->getOperands().take_front(loop.getNumControlOperands())
+                     : op->getOperands()))
       return false;
   }
   return true;

@@ -3,6 +3,9 @@
 #include "raddle-c/Compiler.h"
 #include "raddle/Target/BackEnds.h"
 
+#include "llvm/ADT/SmallVectorExtras.h"
+#include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/JSON.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Config/llvm-config.h"
 #include "llvm/Support/MathExtras.h"
@@ -43,7 +46,23 @@ const char *raddleGetTargetName(size_t index) {
   return index < getTargets().size() ? getTargets()[index].name.data() : nullptr;
 }
 
-int64_t raddleGetTargetSharedBytes(const char *name) {
+static std::string describe(const Target &target) {
+  constexpr std::array kFamilies = {"", "ocp", "fnuz"};
+  return llvm::formatv(
+      "{0}", llvm::json::Value(llvm::json::Object{
+                 {"shared_bytes", target.sharedBytes},
+                 {"registers", target.registers.perProcessor},
+                 {"lanes", target.lanes},
+                 {"has_roles", target.hasRoles()},
+                 {"matrix_rows", target.matrix.m},
+                 {"tensor_columns", target.matrix.columns},
+                 {"float8", kFamilies[llvm::to_underlying(target.matrix.float8)]},
+                 {"computes_in_bfloat16", target.computesInBfloat16},
+                 {"copies_through_registers", target.copies.way == Copying::Registers}}));
+}
+
+const char *raddleDescribeTarget(const char *name) {
+  static const auto descriptions = llvm::map_to_vector(getTargets(), describe);
   const Target *target = name ? Target::lookup(name) : nullptr;
-  return target ? target->sharedBytes : 0;
+  return target ? descriptions[target - getTargets().data()].c_str() : nullptr;
 }

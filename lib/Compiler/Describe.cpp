@@ -30,7 +30,7 @@ static Report::Loop describeLoop(scf::ForOp loop, const Target &target, int64_t 
       overlaps &= aref::getTime(wait).stage > aref::getTime(wait.getFuture().getDefiningOp()).stage;
 
     aref::Place place = aref::getPlace(op);
-    if (!place.role || isa<tile::BroadcastOp, tile::TransposeOp>(op))
+    if (!place.role || isa<tile::BroadcastOp, tile::TransposeOp, OpenOp, CloseOp>(op))
       return;
     aref::Time time = aref::getTime(loop.getBody()->findAncestorOpInBlock(*op));
     result.steps.push_back({getLine(op->getLoc()), *place.role, static_cast<unsigned>(time.stage),
@@ -62,7 +62,7 @@ static void addTimeline(const aref::SolvedLoop &solved, Report::Loop &loop) {
       origin = std::min(origin, place.starts.front());
 
   // With one role, streams start by a rule, and the model's times for them mean nothing.
-  unsigned first = aref::getRoles(solved.loop->getParentOfType<func::FuncOp>()).size() > 1 ? 0 : 1;
+  unsigned first = !solved.hasLoader;
   for (unsigned role = first; role < problem.roles.size(); ++role)
     for (unsigned index : scheduling::getOrder(schedule, role)) {
       const scheduling::Step &step = problem.steps[index];
@@ -181,17 +181,19 @@ void raddle::describeRoles(func::FuncOp kernel, const Target &target, Report &re
   int64_t groups = 0;
   for (aref::RoleAttr role : roles)
     groups += role.getGroups();
+  auto parallel = *kernel.getOps<aref::ParallelOp>().begin();
   for (auto [index, role] : llvm::enumerate(roles))
     report.roles.push_back({role.getGroups(),
                             role.getRegisters().value_or(target.getEntryRegisters(groups)),
-                            roles.size() > 1 && onlyLoads(kernel, index)});
+                            roles.size() > 1 && onlyLoads(kernel, index),
+                            aref::onlyMultiplies(parallel.getBodies()[index])});
 
   for (aref::CreateOp ring : kernel.getOps<aref::CreateOp>()) {
     int64_t depth = ring.getDepthAttr().getInt();
-    report.rings.push_back({getLine(ring.getLoc()), ring.getProducerAttr().getInt(),
-                            ring.getConsumers().vec(), depth,
-                            depth * aref::getSlotBytes(ring.getType()), ring.getMulticast(),
-                            describeTiles(ring.getType())});
+    report.rings.push_back(
+        {getLine(ring.getLoc()), ring.getProducerAttr().getInt(), ring.getConsumers().vec(), depth,
+         depth * aref::getSlotBytes(ring.getType()), ring.getMulticast(),
+         describeTiles(ring.getType()), depth * aref::getSlotColumns(ring.getType(), target)});
   }
 
   if (auto chosen = kernel->getAttrOfType<IntegerAttr>(kGroupsAttr))

@@ -217,8 +217,10 @@ private:
         addShare(colour, role.registers * threads, report.registerLimit,
                  formatv("role {0}, group {1}", index, group));
       rows.push_back({formatv("<i class='{0}'></i>{1}", colour, index),
-                      role.loads ? "loads" : "computes", itostr(role.groups),
-                      itostr(role.groups * threads), itostr(role.registers)});
+                      role.loads        ? "loads"
+                      : role.multiplies ? "multiplies"
+                                        : "computes",
+                      itostr(role.groups), itostr(role.groups * threads), itostr(role.registers)});
     }
     out << "</div>\n";
     addTable({"Role", "Work", "#Warp groups", "#Threads", "#Registers a thread"}, rows);
@@ -243,7 +245,9 @@ private:
            ring.tiles.empty() ? "only an order" : "<code>" + join(ring.tiles, ", ") + "</code>",
            formatv("{0} &#8594; {1}{2}", ring.producer,
                    make_range(ring.consumers.begin(), ring.consumers.end()),
-                   ring.multicast ? ", multicast" : ""),
+                   ring.columns     ? ", in tensor memory"
+                   : ring.multicast ? ", multicast"
+                                    : ""),
            itostr(ring.depth), itostr(ring.bytes / ring.depth), itostr(ring.bytes)});
     }
     if (rest > 0) {

@@ -79,6 +79,7 @@ static json::Value ringToJSON(const Report::Ring &ring) {
                                     {"consumers", ring.consumers},
                                     {"depth", ring.depth},
                                     {"bytes", ring.bytes},
+                                    {"columns", ring.columns},
                                     {"multicast", ring.multicast},
                                     {"tiles", ring.tiles}});
 }
@@ -186,12 +187,16 @@ std::string Report::toText() const {
 
   for (auto [index, role] : enumerate(roles))
     out << formatv("role {0}: {1} warp group{2}, {3} registers{4}\n", index, role.groups,
-                   role.groups == 1 ? "" : "s", role.registers, role.loads ? ", only loads" : "");
+                   role.groups == 1 ? "" : "s", role.registers,
+                   role.loads        ? ", only loads"
+                   : role.multiplies ? ", only starts dots"
+                                     : "");
   for (const Ring &ring : rings)
-    out << formatv("ring at line {0}: role {1} -> {2}, {3} x {4} bytes{5}{6}\n",
-                   describe(ring.line), ring.producer,
-                   make_range(ring.consumers.begin(), ring.consumers.end()), ring.depth,
-                   ring.bytes / ring.depth, ring.multicast ? ", multicast" : "",
+    out << formatv("ring at line {0}: role {1} -> {2}, {3} x {4} {5}{6}{7}\n", describe(ring.line),
+                   ring.producer, make_range(ring.consumers.begin(), ring.consumers.end()),
+                   ring.depth, (ring.bytes + ring.columns) / ring.depth,
+                   ring.columns ? "columns of tensor memory" : "bytes",
+                   ring.multicast ? ", multicast" : "",
                    ring.tiles.empty() ? "" : " (" + join(ring.tiles, ", ") + ")");
   for (const Loop &loop : loops)
     explainLoop(*this, loop, out);

@@ -114,9 +114,15 @@ static AttemptPtr avoidSpills(const VariantRequest &request, AttemptPtr best) {
   };
 
   Report::Role computer = best->result.report.roles.back();
-  int64_t pool = target.getEntryRegisters(computer.groups + 1) * (computer.groups + 1);
-  int64_t most = (pool - file.reserve) / computer.groups / file.step * file.step;
-  if (target.hasRoles() && !mapping.registers && !best->threadsFetch && computer.registers < most &&
+  int64_t computing = 0, lean = 0, kept = 0;
+  for (Report::Role role : best->result.report.roles) {
+    bool isLean = role.registers < computer.registers;
+    (isLean ? lean : computing) += role.groups;
+    kept += isLean * role.groups * (role.multiplies ? file.dotBudget : file.reserve);
+  }
+  int64_t pool = target.getEntryRegisters(computing + lean) * (computing + lean);
+  int64_t most = (pool - kept) / computing / file.step * file.step;
+  if (lean && !mapping.registers && !best->threadsFetch && computer.registers < most &&
       most <= file.perThread) {
     mapping.registers = most;
     consider(mapping);

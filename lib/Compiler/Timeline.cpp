@@ -117,7 +117,8 @@ private:
         rows.push_back(getRow(run));
     int thin = static_cast<int>(rows.size()) * (kThinRow + 1);
     int height = loads ? thin - 1 : thin + kRow;
-    addLane(loads ? "loads" : "group " + Twine(group), height);
+    std::string name = report.roles[role].multiplies ? "dots" : "group " + std::to_string(group);
+    addLane(loads ? "loads" : name, height);
 
     for (const Run &run : runs) {
       std::string labels[] = {run.step + ", line " + report.describe(run.line), run.step,

@@ -139,6 +139,8 @@ LogicalResult Attempt::schedule() {
       return failure();
     result.report.mapping.groups = kernel->getAttrOfType<IntegerAttr>(kGroupsAttr).getInt();
     kernel.walk([&](MmaOp dot) { hasRegisterOperand |= hasLayout(dot.getA().getType()); });
+    kernel.walk(
+        [&](TensorDotOp dot) { hasRegisterOperand |= isa<TmemType>(dot.getA().getType()); });
     kernel.walk([&](OperandOp operand) {
       hasRegisterOperand |= llvm::any_of(operand->getUsers(), [&](Operation *dot) {
         return dot->getBlock() != operand->getBlock();

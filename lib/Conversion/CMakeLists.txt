@@ -14,6 +14,7 @@ raddle_add_library(RaddleTileGPUToLLVM MLIR
     TileGPUToLLVM/SharedAddresses.cpp
     TileGPUToLLVM/SharedMemory.cpp
     TileGPUToLLVM/Streams.cpp
+    TileGPUToLLVM/TensorMemory.cpp
     TileGPUToLLVM/WarpDots.cpp
   LINK RaddleTransforms)
 
@@ -21,8 +22,10 @@ raddle_add_library(RaddleTileGPUToNVVM MLIR
   SOURCES
     TileGPUToNVVM/Accesses.cpp
     TileGPUToNVVM/Barriers.cpp
+    TileGPUToNVVM/Descriptors.cpp
     TileGPUToNVVM/MmaSync.cpp
     TileGPUToNVVM/Ptx.cpp
+    TileGPUToNVVM/Tcgen05.cpp
     TileGPUToNVVM/TileGPUToNVVM.cpp
     TileGPUToNVVM/Tma.cpp
     TileGPUToNVVM/Wgmma.cpp

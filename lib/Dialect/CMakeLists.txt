@@ -63,6 +63,7 @@ raddle_add_library(RaddleTransforms MLIR
     TileGPU/Transforms/Sorting.cpp
     TileGPU/Transforms/Split.cpp
     TileGPU/Transforms/SplitDots.cpp
+    TileGPU/Transforms/SplitTensorDots.cpp
     TileGPU/Transforms/SplitWarpDots.cpp
     TileGPU/Transforms/Splitter.cpp
   LINK RaddleAnalysis RaddleDialects RaddleScheduling)

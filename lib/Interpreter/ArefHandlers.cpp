@@ -36,7 +36,7 @@ struct interpreter::Rotation {
 //===--- Roles --------------------------------------------------------------------------------===//
 
 static StringRef describeWait(Operation *op) {
-  if (isa<PutOp>(op))
+  if (isa<PutOp, ReserveOp>(op))
     return "an empty slot";
   return isa<GetOp>(op) ? "a full slot" : "its turn";
 }
@@ -107,6 +107,16 @@ static Step put(PutOp op, Role &role) {
   return Step::Done;
 }
 
+/// The places hold nothing yet.
+static Step reserve(ReserveOp op, Role &role) {
+  std::shared_ptr<Ring> ring = role.getShared<Ring>(op.getRing());
+  if (ring->slots[ring->puts % ring->slots.size()].owed)
+    return Step::Blocked;
+  for (Value place : op.getPlaces())
+    role.set(place, Datum{ring});
+  return Step::Done;
+}
+
 static Step borrowSlot(GetOp op, Role &role) {
   std::shared_ptr<Ring> ring = role.getShared<Ring>(op.getRing());
   size_t &gets = ring->gets[role.index];
@@ -172,6 +182,7 @@ void interpreter::addArefHandlers(Handlers &handlers) {
   handlers.add(parallel);
   handlers.add(create);
   handlers.add(put);
+  handlers.add(reserve);
   handlers.add(borrowSlot);
   handlers.add(consumed);
   handlers.add(turns);

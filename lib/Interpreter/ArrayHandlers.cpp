@@ -2,7 +2,6 @@
 
 #include "Machine.h"
 
-#include "raddle/Dialect/TileGPU/IR/Adding.h"
 #include "raddle/Dialect/TileGPU/IR/TileGPU.h"
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"

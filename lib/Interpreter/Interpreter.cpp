@@ -14,6 +14,10 @@ using namespace raddle::interpreter;
 static LogicalResult checkType(Type type, Location loc) {
   if (auto future = dyn_cast<tilegpu::FutureType>(type))
     type = future.getValue();
+  else if (auto sum = dyn_cast<tilegpu::SumType>(type))
+    type = sum.getValue();
+  else if (auto stored = dyn_cast<tilegpu::TmemType>(type))
+    type = stored.getValue();
   auto shaped = dyn_cast<ShapedType>(type);
   if (!shaped && !isa<BuiltinDialect>(type.getDialect()))
     return success();

@@ -30,7 +30,7 @@ static Step clusterRank(ClusterRankOp op, Role &role) {
 /// The result is a copy, and so outlives a borrow of the source.
 template <typename Op>
 static Step moveTile(Op op, Role &role) {
-  role.set(op.getResult(), Datum{role.get(op.getSource()).content});
+  role.set(op.getResult(), Datum{role.get(op->getOperand(0)).content});
   return Step::Done;
 }
 
@@ -58,6 +58,20 @@ static Step operand(OperandOp op, Role &role) {
 static Step warpDot(WarpDotOp op, Role &role) {
   role.setTile(op,
                dot(role.getTile(op.getA()), role.getTile(op.getB()), role.getTile(op.getAcc()),
+                   {.fast = true, .unsignedA = op.getUnsignedA(), .unsignedB = op.getUnsignedB()}));
+  return Step::Done;
+}
+
+static Step openSum(OpenOp op, Role &role) {
+  RankedTensorType type = op.getType().getValue();
+  role.setTile(op, Tile(*getElement(type), type.getShape()));
+  return Step::Done;
+}
+
+static Step tensorDot(TensorDotOp op, Role &role) {
+  role.setTile(op,
+               dot(getOperand(op.getA(), op.getTransposeA(), role),
+                   getOperand(op.getB(), op.getTransposeB(), role), role.getTile(op.getAcc()),
                    {.fast = true, .unsignedA = op.getUnsignedA(), .unsignedB = op.getUnsignedB()}));
   return Step::Done;
 }
@@ -109,6 +123,9 @@ void interpreter::addTileGPUHandlers(Handlers &handlers) {
   handlers.add(fmaDot);
   handlers.add(operand);
   handlers.add(warpDot);
+  handlers.add(openSum);
+  handlers.add(tensorDot);
+  handlers.add(moveTile<CloseOp>);
   handlers.add(mma);
   handlers.add(waitForDot);
   handlers.addIgnored<DrainOp, LandOp, SyncOp>();

@@ -208,13 +208,13 @@ private:
   }
 
   Error rings() const {
-    int64_t bytes = 0;
+    int64_t bytes = 0, tensorBytes = 0;
     for (auto [value, depth] : llvm::zip(problem.values, schedule.depths)) {
       if (value.bytes ? depth < 1 || depth > 1 << 24 : depth != 0)
         return fail("ring: '{0}' cannot have {1} slots", value.name, depth);
       if (!value.bytes)
         continue;
-      bytes += depth * value.bytes;
+      (value.inTensorMemory ? tensorBytes : bytes) += depth * value.bytes;
       for (const Value::Use &use : value.uses)
         for (int64_t made : places[value.producer].starts)
           for (int64_t used : places[use.step].starts)
@@ -228,6 +228,8 @@ private:
     if (bytes > problem.sharedBytes)
       return fail("shared memory: rings and crossings take {0} bytes of {1}", bytes,
                   problem.sharedBytes);
+    if (tensorBytes > problem.tensorBytes)
+      return fail("tensor memory: rings take {0} bytes of {1}", tensorBytes, problem.tensorBytes);
     return Error::success();
   }
 

@@ -40,7 +40,7 @@ Encoding::Encoding(const Problem &problem, int64_t ii, Engine &engine)
   encodeOrders();
   encodeUnits();
   encodeDependences();
-  encodeSharedMemory();
+  encodeMemories();
   if (room >= 0)
     encodeRegisters();
   complete = room >= 0 ? Answer::Yes : Answer::Unknown;
@@ -189,9 +189,10 @@ int64_t Encoding::getHorizon() const {
 }
 
 int64_t Encoding::getMaxDepth(const Value &value) const {
-  int64_t spare = problem.sharedBytes;
+  int64_t spare = value.inTensorMemory ? problem.tensorBytes : problem.sharedBytes;
   for (const Value &ring : problem.values)
-    spare -= ring.bytes * ring.depth.value_or(1);
+    if (ring.inTensorMemory == value.inTensorMemory)
+      spare -= ring.bytes * ring.depth.value_or(1);
   return value.depth.value_or(1 + std::max<int64_t>(spare, 0) / value.bytes);
 }
 
@@ -440,11 +441,12 @@ void Encoding::encodeRegisters() {
   }
 }
 
-void Encoding::encodeSharedMemory() {
-  std::vector<Term> terms;
+void Encoding::encodeMemories() {
+  std::vector<Term> shared, tensor;
   for (const Dependence &dependence : problem.dependences)
-    terms.push_back({!shareRole(dependence.from, dependence.to), dependence.crossingBytes});
+    shared.push_back({!shareRole(dependence.from, dependence.to), dependence.crossingBytes});
   for (const Value &value : problem.values) {
+    std::vector<Term> &terms = value.inTensorMemory ? tensor : shared;
     Ladder &depth = depths.emplace_back();
     if (!value.bytes)
       continue;
@@ -466,7 +468,9 @@ void Encoding::encodeSharedMemory() {
       terms.push_back({more, value.bytes});
     }
   }
-  addAtMost(always, terms, problem.sharedBytes);
+  addAtMost(always, shared, problem.sharedBytes);
+  if (!tensor.empty())
+    addAtMost(always, tensor, problem.tensorBytes);
 }
 
 Literal Encoding::wantSlack(const Dependence &dependence, int64_t cycles) {

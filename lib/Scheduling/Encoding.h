@@ -83,7 +83,7 @@ private:
   void encodeUnits();
   void encodeDependences();
   void encodeRegisters();
-  void encodeSharedMemory();
+  void encodeMemories();
 
   const Problem &problem;
   int64_t ii;

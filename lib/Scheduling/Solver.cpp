@@ -249,7 +249,7 @@ private:
     budget.limit = budget.engine.getWork() + 2 * workLimit;
     budget.limited = false;
     Problem variant = problem;
-    int64_t registers = 0, bytes = 0;
+    int64_t registers = 0, bytes = 0, tensorBytes = 0;
     for (Step &step : variant.steps) {
       registers += step.resident;
       step.pins.starts.clear();
@@ -259,7 +259,7 @@ private:
       int64_t slots = 2;
       for (const Value::Use &use : value.uses)
         slots = std::max(slots, use.distance + 2);
-      bytes += value.bytes * value.depth.value_or(slots + 2);
+      (value.inTensorMemory ? tensorBytes : bytes) += value.bytes * value.depth.value_or(slots + 2);
     }
     for (const Dependence &dependence : problem.dependences)
       bytes += dependence.crossingBytes;
@@ -278,6 +278,7 @@ private:
     for (Role &role : variant.roles)
       role.registers = std::max(role.registers, registers);
     variant.sharedBytes = std::max(problem.sharedBytes, bytes);
+    variant.tensorBytes = std::max(problem.tensorBytes, tensorBytes);
     if (!fits(variant))
       return fail(
           budget.limited
@@ -295,6 +296,9 @@ private:
     if (int64_t excess = getExcess(variant.sharedBytes, problem.sharedBytes))
       return fail("the loop needs {0} bytes of shared memory, {1} more than the {2} there are",
                   variant.sharedBytes, excess, problem.sharedBytes);
+    if (int64_t excess = getExcess(variant.tensorBytes, problem.tensorBytes))
+      return fail("the loop needs {0} bytes of tensor memory, {1} more than the {2} there are",
+                  variant.tensorBytes, excess, problem.tensorBytes);
     for (auto [role, real] : llvm::zip(variant.roles, problem.roles))
       if (int64_t excess = getExcess(role.registers, real.registers))
         return fail("role '{0}' needs {1} registers, {2} more than the {3} it has", role.name,

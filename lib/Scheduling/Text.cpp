@@ -209,6 +209,7 @@ Expected<Problem> raddle::scheduling::parseProblem(StringRef text) {
   Error error = readLines(text, [&](StringRef keyword, Line &line) {
     if (keyword == "loop") {
       problem.sharedBytes = line.number("shared").value_or(problem.sharedBytes);
+      problem.tensorBytes = line.number("tensor").value_or(problem.tensorBytes);
       if (std::optional<int64_t> ii = line.number("ii"))
         problem.ii = ii;
     } else if (keyword == "unit") {
@@ -226,7 +227,8 @@ Expected<Problem> raddle::scheduling::parseProblem(StringRef text) {
                                 {},
                                 line.number("registers").value_or(0),
                                 line.number("bytes").value_or(0),
-                                line.number("depth")});
+                                line.number("depth"),
+                                line.flag("tensor")});
     } else if (keyword == "use") {
       unsigned value = line.refer(symbols.values, "value");
       Value::Use use{line.refer(symbols.steps, "step"), line.number("distance").value_or(0),
@@ -283,7 +285,10 @@ Expected<Schedule> raddle::scheduling::parseSchedule(const Problem &problem, Str
 std::string raddle::scheduling::printProblem(const Problem &problem) {
   Symbols symbols(problem);
   Writer out;
-  out.line("loop").number("shared", problem.sharedBytes).number("ii", problem.ii);
+  out.line("loop")
+      .number("shared", problem.sharedBytes)
+      .number("tensor", problem.tensorBytes, 0)
+      .number("ii", problem.ii);
   for (const std::string &name : symbols.units)
     out.line("unit " + name);
   for (auto [name, role] : llvm::zip(symbols.roles, problem.roles))
@@ -319,7 +324,8 @@ std::string raddle::scheduling::printProblem(const Problem &problem) {
     out.line("value " + name + " " + symbols.steps[value.producer])
         .number("registers", value.registers, 0)
         .number("bytes", value.bytes, 0)
-        .number("depth", value.depth);
+        .number("depth", value.depth)
+        .flag("tensor", value.inTensorMemory);
     for (const Value::Use &use : value.uses)
       out.line("use " + name + " " + symbols.steps[use.step])
           .number("distance", use.distance, 0)

@@ -156,16 +156,17 @@ std::optional<Schedule> applyEdges(const Problem &problem, const Runs &runs, Sch
   return schedule;
 }
 
-/// Hands out the spare shared memory a slot at a time, to each ring in turn.
+/// Hands out the spare memory a slot at a time, to each ring in turn.
 void deepenRings(const Problem &problem, Schedule &schedule) {
-  int64_t spare = problem.sharedBytes;
+  int64_t shared = problem.sharedBytes, tensor = problem.tensorBytes;
   for (const Dependence &dependence : problem.dependences)
     if (schedule.places[dependence.from].role != schedule.places[dependence.to].role)
-      spare -= dependence.crossingBytes;
+      shared -= dependence.crossingBytes;
   for (auto [value, depth] : llvm::zip(problem.values, schedule.depths))
-    spare -= value.bytes * depth;
+    (value.inTensorMemory ? tensor : shared) -= value.bytes * depth;
   for (int round = 0; round < 8; ++round) {
     for (auto [value, depth] : llvm::zip(problem.values, schedule.depths)) {
+      int64_t &spare = value.inTensorMemory ? tensor : shared;
       if (value.bytes && !value.depth && value.bytes <= spare) {
         spare -= value.bytes;
         ++depth;

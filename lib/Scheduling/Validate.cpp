@@ -66,6 +66,7 @@ void validateValue(const Problem &problem, const Value &value, Complaints &out) 
   out.range("depth", value.depth, 1, maxIterations);
   out.require(!value.registers || !value.bytes, "it has both registers and bytes");
   out.require(!value.depth || value.bytes, "it has a depth but no bytes");
+  out.require(!value.inTensorMemory || value.bytes, "it is in tensor memory but has no bytes");
   for (const Value::Use &use : value.uses) {
     out.require(use.step < problem.steps.size(), "its user does not exist");
     out.range("distance", use.distance, 0, maxIterations);
@@ -104,6 +105,7 @@ Error raddle::scheduling::validate(const Problem &problem) {
   Complaints out{"the problem", ""};
   out.range("the number of steps", std::ssize(problem.steps), 0, maxSteps);
   out.range("shared bytes", problem.sharedBytes, 0);
+  out.range("tensor bytes", problem.tensorBytes, 0);
   out.range("ii", problem.ii, 1, maxAmount * maxIterations);
   for (const Role &role : problem.roles) {
     out.subject = "role '" + role.name + "'";

@@ -15,6 +15,10 @@ static constexpr std::array<Digit, 4> kNvidiaFragment = {{{Hardware::Register, 2
                                                           {Hardware::Lane, 8, 0},
                                                           {Hardware::Register, 2, 0}}};
 
+/// A thread reads and writes one lane of tensor memory.
+static constexpr std::array<Digit, 2> kRowFragment = {
+    {{Hardware::Register, 16, 1}, {Hardware::Lane, 32, 0}}};
+
 /// Of the 32x32 instructions, with their operands exchanged so that a lane holds part of a row.
 static constexpr std::array<Digit, 4> kAmdFragment = {{{Hardware::Register, 4, 1},
                                                        {Hardware::Lane, 32, 0},
@@ -46,6 +50,7 @@ static constexpr Target kHopper = {
     .arithmeticRate = 128,
     .comparisonRate = 64,
     .transcendentalRate = 16,
+    .computesInBfloat16 = true,
     .sharedRate = 128,
     .latencies =
         {.issue = 14, .matrix = 60, .shared = 29, .global = 479, .barrier = 45, .fetch = 650},
@@ -73,6 +78,26 @@ static constexpr Target kHopper = {
     .banks = kNvidiaBanks,
 };
 
+static constexpr Target kBlackwell = [] {
+  Target target = kHopper;
+  target.name = target.chip = "sm_100a";
+  target.latencies.matrix = 300;
+  target.latencies.barrier = 90;
+  target.registers.reserve = 32;
+  target.registers.dotBudget = 48;
+  target.matrix = {.m = 128,
+                   .nStep = 16,
+                   .nStepInteger = 16,
+                   .nMax = 256,
+                   .kBytes = 32,
+                   .rate = 4096,
+                   .columns = 512,
+                   .float8 = Float8::OCP,
+                   .takesUnsigned = true,
+                   .fragment = kRowFragment};
+  return target;
+}();
+
 static constexpr Target kAmpere = {
     .name = "sm_80",
     .chip = "sm_80",
@@ -87,6 +112,7 @@ static constexpr Target kAmpere = {
     .arithmeticRate = 64,
     .comparisonRate = 64,
     .transcendentalRate = 16,
+    .computesInBfloat16 = true,
     .sharedRate = 128,
     .latencies =
         {.issue = 14, .matrix = 18, .shared = 29, .global = 466, .barrier = 30, .fetch = 500},
@@ -128,6 +154,7 @@ static constexpr Target kCdna3 = {
     .arithmeticRate = 128,
     .comparisonRate = 64,
     .transcendentalRate = 16,
+    .computesInBfloat16 = false,
     .sharedRate = 128,
     .latencies =
         {.issue = 16, .matrix = 32, .shared = 64, .global = 700, .barrier = 32, .fetch = 750},
@@ -166,7 +193,7 @@ static constexpr Target kCdna4 = [] {
   return target;
 }();
 
-static constexpr std::array kTargets = {kHopper, kAmpere, kSmallAmpere, kCdna3, kCdna4};
+static constexpr std::array kTargets = {kHopper, kBlackwell, kAmpere, kSmallAmpere, kCdna3, kCdna4};
 
 int64_t Target::getEntryRegisters(int64_t groups) const {
   int64_t share = registers.perProcessor / (groups * getGroupThreads());

@@ -118,8 +118,8 @@ void defineCompiler(nb::module_ &module) {
       names.append(name);
     return names;
   });
-  module.def("target_shared_bytes", [](const char *target) {
-    return CompilerLibrary::get().raddleGetTargetSharedBytes(target);
+  module.def("describe_target", [](const char *target) {
+    return CompilerLibrary::get().raddleDescribeTarget(target);
   });
   module.def("link", [](const std::string &plan, const std::vector<nb::bytes> &bundles) {
     std::vector<RaddleBytes> kernels;

@@ -19,7 +19,7 @@ BIN = Path(os.environ.get("RADDLE_BIN_DIR", ROOT / "build" / "bin")).absolute()
 FLOATS = {"bf16": ml_dtypes.bfloat16, "f16": np.float16, "f32": np.float32}
 
 HOPPER = "sm_90a"
-OTHER_TARGETS = ("sm_80", "gfx942", "gfx950")
+OTHER_TARGETS = ("sm_100a", "sm_80", "gfx942", "gfx950")
 # What the tests compile for and emulate. pytest's --target sets it before it imports them.
 TARGET = HOPPER
 

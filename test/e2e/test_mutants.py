@@ -19,6 +19,7 @@ SEEDS = [1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (2, 3, 4))]
 
 SYNCHRONIZATION = re.compile(
     r"^[ \t]*(?:@!?%?\w+\s+)?((?:mbarrier|fence|bar|barrier|setmaxnreg|wgmma\.(?!mma)\w+"
+    r"|tcgen05\.(?:commit|wait|fence|dealloc)"
     r"|cp\.async\.(?:bulk\.)?(?:commit|wait)_group)\b[\w.:]*)[^;]*;",
     re.MULTILINE,
 )
@@ -120,6 +121,7 @@ def check_mutants(kernel, mutants, shape, seed, folder):
     def run(text):
         (folder / "mutant.rdl").write_bytes(with_ptx(bundle, ptx, text))
         command = f"mutant.rdl --device emulator --sanitize --sms {SMS} --seed {seed}"
+        command += f" --target {kernel.target}"
         command += f" --arg a.npy --arg b.npy --arg {m}x{n}xbf16"
         return run_tool("raddle-run", *command.split(), cwd=folder)
 
@@ -141,6 +143,19 @@ def test_mutants_are_reported(load, tmp_path, seed):
     families = {mutant.opcode.split(".")[0] for mutant in mutants}
     assert families >= {"mbarrier", "fence", "bar", "barrier", "wgmma", "cp", "setmaxnreg"}
     check_mutants(kernel, mutants, SHAPE, seed, tmp_path)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_mutants_of_tensor_memory_are_reported(load, tmp_path, seed):
+    kernel = load(EXAMPLES / "matmul.mlir", target="sm_100a")
+    mutants = [
+        mutant
+        for mutant in mutants_of(kernel.ptx.read_text())
+        if mutant.opcode.startswith(("tcgen05", "mbarrier.try_wait", "mbarrier.arrive."))
+    ]
+    assert {mutant.opcode.split(".")[0] for mutant in mutants} == {"tcgen05", "mbarrier"}
+    # A third tile takes the slot of the first sum.
+    check_mutants(kernel, mutants, (256, 768, 320), seed, tmp_path)
 
 
 @pytest.mark.parametrize("seed", SEEDS)

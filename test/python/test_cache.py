@@ -201,8 +201,8 @@ KILLED_WHILE_WRITING = """
             return self
         def __exit__(self, *_):
             self.file.close()
-        def write(self, data):
-            if b"bundle" not in data:
+        def writelines(self, parts):
+            if b"bundle" not in (data := b"".join(parts)):
                 return self.file.write(data)
             self.file.write(data[: len(data) // 2])
             self.file.flush()

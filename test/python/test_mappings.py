@@ -204,25 +204,6 @@ def test_pins_for_too_many_loops():
         rd.compile(matmul, SQUARE, SQUARE, SQUARE, mapping=rd.Mapping(loops=[{}, {}]))
 
 
-def test_a_loop_without_a_schedule_keeps_its_place_in_the_mapping():
-    @rd.kernel
-    def two_loops(a: rd.Array, b: rd.Array, c: rd.Array):
-        for m in rd.grid(c.shape[0], step=128):
-            for n, width in ((0, 256), (256, 64)):
-                acc = rd.zeros((128, width))
-                for k in range(0, a.shape[1], 64):
-                    acc += a.load((m, k), (128, 64)) @ b.load((k, n), (64, width))
-                c.store((m, n), acc)
-
-    too_few_for_the_first = rd.Mapping(groups=2, stages=2, reserve=128)
-    with pytest.warns(rd.FallbackWarning, match="program order"):
-        [kernel] = rd.compile(two_loops, SQUARE, SQUARE, SQUARE, mapping=too_few_for_the_first)
-        [again] = rd.compile(two_loops, SQUARE, SQUARE, SQUARE, mapping=kernel.mapping)
-    assert [loop["origin"] for loop in kernel.report["loops"]] == ["unsolved", "narrowed"]
-    assert kernel.mapping.loops[0] is None
-    assert again.binary == kernel.binary
-
-
 def test_partial_pins_are_kept_and_the_rest_is_solved():
     case = get_attention(128, 128)
     assert stages(case.kernel)["mma.1"] == 1

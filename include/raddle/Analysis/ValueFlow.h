@@ -53,10 +53,14 @@ class Variance {
 public:
   explicit Variance(mlir::ValueRange seeds);
 
-  /// Whether the two runs reach `op` equally often, with the same operands.
+  /// Whether the two runs reach `op` equally often.
+  bool isReachedEqually(mlir::Operation *op) const;
+  /// Whether they do so with the same operands.
   bool isUniform(mlir::Operation *op) const;
 
 private:
+  bool isSame(mlir::ValueRange values) const;
+
   llvm::DenseSet<mlir::Value> varying;
 };
 

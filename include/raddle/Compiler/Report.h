@@ -27,6 +27,8 @@ struct Report {
     int64_t groups, registers;
     /// Whether all it does is to fill rings from global memory.
     bool loads;
+    /// Whether all it does is to start dots.
+    bool multiplies = false;
   };
   struct Ring {
     Line line;
@@ -37,6 +39,8 @@ struct Report {
     bool multicast;
     /// What a slot holds, such as "128x64xf16".
     std::vector<std::string> tiles;
+    /// Of tensor memory, for all slots.
+    int64_t columns = 0;
   };
   /// An op that costs time, in a loop's schedule.
   struct Step {

@@ -87,6 +87,8 @@ struct Value {
   int64_t bytes = 0;
   /// The pinned number of slots.
   std::optional<int64_t> depth;
+  /// Whether the ring is in tensor memory, and not in shared memory.
+  bool inTensorMemory = false;
 };
 
 struct Problem {
@@ -95,8 +97,9 @@ struct Problem {
   std::vector<Step> steps;
   std::vector<Dependence> dependences;
   std::vector<Value> values;
-  /// For all rings and crossings.
+  /// For all rings and crossings, but the rings in tensor memory.
   int64_t sharedBytes = 0;
+  int64_t tensorBytes = 0;
   /// The pinned initiation interval.
   std::optional<int64_t> ii;
 };

@@ -37,6 +37,9 @@ struct MatrixUnit {
   /// The K over which a sum of 8-bit floats may stay in the unit's short accumulator; 0 if it has
   /// none.
   int64_t shortSumK = 0;
+  /// The columns of its tensor memory, which has `m` lanes; 0 if accumulators are in registers.
+  /// With such a memory, one thread starts it for the whole block.
+  int64_t columns = 0;
   Float8 float8;
   bool takesUnsigned;
   /// How the unit's user holds `m` x `nStep` of the accumulator, and of an A operand in registers:
@@ -80,6 +83,8 @@ struct RegisterFile {
   int64_t reserve;
   /// What a role needs if it only drives the copy engine, and if its threads copy tiles themselves.
   int64_t engineBudget = 0, copyBudget = 0;
+  /// What one needs that only starts dots.
+  int64_t dotBudget = 0;
 };
 
 /// In cycles. They are estimates from published measurements, and only steer the schedule.
@@ -121,6 +126,8 @@ struct Target {
   int64_t arithmeticRate;
   int64_t comparisonRate;
   int64_t transcendentalRate;
+  /// Whether threads compute in bf16, and need not round each result from f32.
+  bool computesInBfloat16;
   /// Bytes of shared memory per clock and processor.
   int64_t sharedRate;
   Latencies latencies;
@@ -131,6 +138,7 @@ struct Target {
 
   /// Whether warp groups can have different roles. If not, all run one, and fill slots together.
   bool hasRoles() const { return barrierBytes > 0; }
+  bool hasTensorMemory() const { return matrix.columns > 0; }
   int64_t getGroupThreads() const { return lanes * warpsPerGroup; }
   /// The registers that each thread starts with in a block of `groups` warp groups.
   int64_t getEntryRegisters(int64_t groups) const;

@@ -3,7 +3,6 @@
 #include "Streams.h"
 
 #include "raddle/Analysis/ValueFlow.h"
-#include "raddle/Dialect/TileGPU/IR/Handover.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -191,7 +190,7 @@ static void lowerCopy(CopyOp op, Operands<CopyOp> in, Emitter &e) {
   } else {
     copyByThreads(op, in, e);
   }
-  if (op->hasAttr(kInFlightAttr))
+  if (op.getInFlight())
     e.vendor.endStream(e);
   else if (hasChunks(type))
     e.vendor.awaitChunks(e);

@@ -37,9 +37,11 @@ static void lowerType(Type type, SmallVectorImpl<Type> &lowered) {
     lowered.push_back(LLVM::LLVMPointerType::get(
         type.getContext(), tile::isOnChip(array) ? kSharedSpace : kGlobalSpace));
     lowered.append((2 + Array::hasStarts(array)) * array.getRank(), builder.getI64Type());
+  } else if (isa<SumType>(type)) {
+    lowered.append({builder.getI32Type(), builder.getI1Type()});
   } else {
-    lowered.push_back(isa<SharedType, MemoryType>(type) ? builder.getI32Type()
-                                                        : lowerElement(type));
+    lowered.push_back(isa<SharedType, TmemType, MemoryType>(type) ? builder.getI32Type()
+                                                                  : lowerElement(type));
   }
 }
 

@@ -25,6 +25,11 @@ mlir::Value widenFloat8(Emitter &e, mlir::Value bits, mlir::Type element);
 /// Two floats of the OCP family as a vector of f16, in a third of the instructions.
 mlir::Value widenFloat8Pair(Emitter &e, mlir::Value low, mlir::Value high, mlir::Type element);
 
+/// Between a thread's registers and the tile whose first column of tensor memory is `tile`.
+Results readTensorMemory(Emitter &e, tilegpu::TmemType type, mlir::Value tile);
+void writeTensorMemory(Emitter &e, tilegpu::TmemType type, mlir::Value tile,
+                       mlir::ValueRange registers);
+
 /// The addresses of one thread in a shared tile, as few registers and many constants.
 class SharedAddresses {
 public:

@@ -21,7 +21,20 @@ static LogicalResult requireLayout(Operation *op, Value tile, const RegisterLayo
          << RegistersAttr::get(op->getContext(), expected) << " for " << tile.getType();
 }
 
-static LogicalResult checkMma(MmaOp op, int64_t groups, const Target &target) {
+/// A tile in tensor memory has the matrix unit's rows, whatever its width.
+static LogicalResult checkTmem(Operation *op, RankedTensorType tile, const Target &target) {
+  const RegisterLayout &layout = getLayout(tile);
+  int64_t groups = layout.count(Hardware::Warp) / target.warpsPerGroup;
+  Type element = tile.getElementType();
+  if (target.hasTensorMemory() && groups &&
+      (isFlexibleElement(element) || element.getIntOrFloatBitWidth() == 32) &&
+      layout == MatrixTiling::get(target, tile, groups).getOperandLayout(layout.getExtent(1)))
+    return success();
+  return op->emitOpError("cannot keep ") << tile << " in the tensor memory of " << target.name;
+}
+
+template <typename Op>
+static LogicalResult checkMma(Op op, int64_t groups, const Target &target) {
   RankedTensorType acc = op.getAccumulatorType();
   MatrixTiling tiling = MatrixTiling::get(target, acc, groups);
   if (getLayout(acc) != tiling.getAccumulatorLayout())
@@ -42,6 +55,13 @@ static LogicalResult checkMma(MmaOp op, int64_t groups, const Target &target) {
   };
   if (failed(check(op.getB(), op.getTransposeB(), tiling.getPaddedN(), tiling.n)))
     return failure();
+  if (auto stored = dyn_cast<TmemType>(op.getA().getType()))
+    return k == op.getK() && getLayout(stored.getValue()).getExtent(0) >= tiling.getPaddedM() &&
+                   flexible
+               ? success()
+               : op.emitOpError(
+                     "can take A from tensor memory only in 16 bits, and if K is a multiple of ")
+                     << step;
   if (isa<SharedType>(op.getA().getType()))
     return check(op.getA(), !op.getTransposeA(), tiling.getPaddedM(), target.matrix.m);
   if (k != op.getK() || !flexible)
@@ -127,14 +147,20 @@ static bool isAvailable(Operation *op, const Target &target) {
            hasMatrixInstruction(target, getElementTypeOrSelf(dot.getB()), dot.getUnsignedB());
   };
   return TypeSwitch<Operation *, bool>(op)
-      .Case([&](MmaOp dot) { return !target.matrix.perWarp && takes(dot); })
+      .Case([&](MmaOp dot) {
+        return !target.matrix.perWarp && !target.hasTensorMemory() && takes(dot);
+      })
+      .Case([&](TensorDotOp dot) { return target.hasTensorMemory() && takes(dot); })
+      .Case([&](WaitOp) { return target.hasRoles() && !target.hasTensorMemory(); })
+      .Case<OpenOp, CommitOp, TensorAllocOp, TensorFreeOp>(
+          [&](auto) { return target.hasTensorMemory(); })
       .Case([&](WarpDotOp dot) { return target.matrix.perWarp && takes(dot); })
       .Case([&](OperandOp operand) {
         return target.matrix.perWarp && isMatrixElement(operand.getType().getElementType());
       })
       .Case([&](SyncOp sync) { return sync.getScope() != Scope::Cluster || target.maxCluster > 1; })
       .Case([&](CopyOp copy) { return copy.getPath() != CopyPath::Engine || target.hasRoles(); })
-      .Case<WaitOp, BufferedStoreOp, DrainOp, InitBarriersOp, AwaitOp, ArriveOp, ExpectOp, LeaderOp,
+      .Case<BufferedStoreOp, DrainOp, InitBarriersOp, AwaitOp, ArriveOp, ExpectOp, LeaderOp,
             ClusterRankOp>([&](auto) { return target.hasRoles(); })
       .Default(true);
 }
@@ -183,7 +209,9 @@ static LogicalResult checkOp(Operation *op, const Target &target) {
   if (isa<arith::ScalingExtFOp, arith::ScalingTruncFOp, arith::RemFOp>(op))
     return op->emitOpError("is not available in a kernel");
   if (isa<tile::GridOp, tile::LocalOp, tile::DotOp, tile::ScanOp, tile::SortOp, tile::ReshapeOp,
-          tile::SliceOp, tile::ConcatOp, tile::TakeOp, scf::WhileOp, FetchOp, StageOp>(op) ||
+          tile::SliceOp, tile::ConcatOp, tile::TakeOp, scf::WhileOp, FetchOp, StageOp, CloseOp>(
+          op) ||
+      (isa<OpenOp>(op) && !op->getNumOperands()) ||
       (isa<aref::ArefDialect>(op->getDialect()) && !isa<aref::ParallelOp>(op)))
     return op->emitOpError("must be lowered by an earlier pass");
 
@@ -195,10 +223,13 @@ static LogicalResult checkOp(Operation *op, const Target &target) {
   std::optional<unsigned> role = aref::getEnclosingRole(op);
   int64_t groups = role ? op->getParentOfType<aref::ParallelOp>().getRole(*role).getGroups() : 0;
   auto sync = dyn_cast<SyncOp>(op);
-  if (!role &&
-      (isa<tile::AccessOpInterface, LeaderOp>(op) || (sync && sync.getScope() == Scope::Role)))
+  if (!role && (isa<tile::AccessOpInterface, LeaderOp, TensorDotOp>(op) ||
+                (sync && sync.getScope() == Scope::Role)))
     return op->emitOpError("must be in a role");
   for (Type type : llvm::concat<Type>(op->getOperandTypes(), op->getResultTypes())) {
+    if (auto stored = dyn_cast<TmemType>(type);
+        stored && failed(checkTmem(op, stored.getValue(), target)))
+      return failure();
     // A constant may have been hoisted out of its role.
     if (!isa<TensorType>(type) || (hasLayout(type) && isa<arith::ConstantOp>(op)))
       continue;
@@ -253,6 +284,10 @@ static LogicalResult checkOp(Operation *op, const Target &target) {
         return requireLayout(op, reduce, source.drop(axis));
       })
       .Case([&](MmaOp mma) { return checkMma(mma, groups, target); })
+      .Case([&](TensorDotOp dot) {
+        int64_t warps = getLayout(dot.getAccumulatorType()).count(Hardware::Warp);
+        return checkMma(dot, llvm::divideCeilSigned(warps, target.warpsPerGroup), target);
+      })
       .Case([&](WarpDotOp dot) { return checkWarpDot(dot, target); })
       .Case([&](OperandOp operand) { return checkOperand(operand, target); })
       .Case<tile::LoadOp, tile::StoreOp>(checkDirectAccess)

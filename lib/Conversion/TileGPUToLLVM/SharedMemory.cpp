@@ -108,7 +108,9 @@ static int64_t getInnerLength(SharedType tile) {
 }
 
 static void lowerWrite(WriteOp op, Operands<WriteOp> in, Emitter &e) {
-  SharedType type = op.getDestination().getType();
+  if (auto stored = dyn_cast<TmemType>(op.getDestination().getType()))
+    return writeTensorMemory(e, stored, in.getDestination()[0], in.getSource());
+  auto type = cast<SharedType>(op.getDestination().getType());
   const RegisterLayout &from = getLayout(op.getSource().getType());
   SharedLayout to = type.getLayout();
   SharedWrite write{from, to, in.getDestination()[0], e.getPoint(from, Hardware::Warp), {}};
@@ -177,12 +179,15 @@ Value raddle::readElement(Emitter &e, SharedType type, Value tile, const Point &
 }
 
 static Results lowerRead(ReadOp op, Operands<ReadOp> in, Emitter &e) {
-  SharedLayout from = op.getSource().getType().getLayout();
+  if (auto stored = dyn_cast<TmemType>(op.getSource().getType()))
+    return readTensorMemory(e, stored, in.getSource()[0]);
+  auto type = cast<SharedType>(op.getSource().getType());
+  SharedLayout from = type.getLayout();
   const RegisterLayout &layout = getLayout(op.getType());
   Point origin = e.getOrigin(layout);
   SharedAddresses addresses(e, in.getSource()[0], from, origin, layout);
-  return e.pack(readRuns(e, op.getSource().getType(), layout, origin,
-                         [&](const Coordinate &at) { return addresses.get(at); }));
+  return e.pack(
+      readRuns(e, type, layout, origin, [&](const Coordinate &at) { return addresses.get(at); }));
 }
 
 static Results lowerPick(PickOp op, Operands<PickOp> in, Emitter &e) {

@@ -3,8 +3,6 @@
 #include "Nvidia.h"
 #include "Ptx.h"
 
-#include "raddle/Dialect/TileGPU/IR/Handover.h"
-
 using namespace mlir;
 using namespace raddle;
 using namespace raddle::nvvm;
@@ -38,12 +36,12 @@ static void lowerAwait(AwaitOp op, Operands<AwaitOp> in, Emitter &e) {
   std::string barrier = ptx.in(getBarrier<AwaitOp>(in, e)), parity = ptx.in(in.getParity()[0]);
   ptx.emit("{\n\t.reg .pred done;\n\tretry:\n\tmbarrier.try_wait.parity.shared::cta.b64 done, [" +
            barrier + "], " + parity + ";\n\t@!done bra retry;\n\t}");
-  if (op->hasAttr(kFencedAttr))
+  if (op.getFenced())
     fenceSharedForAsync(e);
 }
 
 static void lowerArrive(ArriveOp op, Operands<ArriveOp> in, Emitter &e) {
-  if (op->hasAttr(kInFlightAttr)) {
+  if (op.getInFlight()) {
     // Each lane adds an arrival to those that the phase needs, which its last copy then makes.
     Ptx ptx(e);
     ptx.emit(formatv("cp.async.mbarrier.arrive.shared::cta.b64 [{0}];",

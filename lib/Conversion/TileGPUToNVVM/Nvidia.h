@@ -47,9 +47,13 @@ public:
                  Value barriers, Value index) const override;
   void storeBoxes(Emitter &e, mlir::Operation *op, llvm::ArrayRef<StoredBox> boxes) const override;
   void awaitBoxes(Emitter &e, int64_t pending) const override;
+  Results readColumns(Emitter &e, llvm::ArrayRef<ColumnSpan> spans) const override;
+  void writeColumns(Emitter &e, llvm::ArrayRef<ColumnSpan> spans,
+                    mlir::ValueRange words) const override;
 };
 
 void addWgmmaLowerings(Lowerings &lowerings);
+void addTcgen05Lowerings(Lowerings &lowerings);
 void addBarrierLowerings(Lowerings &lowerings);
 
 /// PTX's name for a float type.

@@ -152,6 +152,7 @@ void Nvidia::addLowerings(Lowerings &lowerings) const {
   lowerings.add(lowerDrain);
   lowerings.add(lowerLand);
   addWgmmaLowerings(lowerings);
+  addTcgen05Lowerings(lowerings);
   addBarrierLowerings(lowerings);
 }
 
@@ -181,7 +182,7 @@ static LogicalResult lowerKernel(func::FuncOp kernel) {
   // leaves room only if it is not told that one is enough.
   if (parallel.getNumRegions() > 1 ||
       std::cmp_not_equal(parallel.getRole(0).getRegisters().value_or(entry), entry) ||
-      contains<tilegpu::MmaOp, tilegpu::WarpDotOp, tilegpu::FmaDotOp>(kernel))
+      holdsMatrixDot(kernel) || contains<FmaDotOp>(kernel))
     kernel->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(), builder.getI32IntegerAttr(1));
   return lowerToLLVM(kernel, *target, Nvidia());
 }

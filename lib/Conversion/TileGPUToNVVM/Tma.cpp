@@ -3,8 +3,6 @@
 #include "Nvidia.h"
 #include "Ptx.h"
 
-#include "raddle/Dialect/TileGPU/IR/Adding.h"
-
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 
 using namespace mlir;

@@ -1,9 +1,9 @@
 // Dots as wgmma.
 
+#include "Descriptors.h"
 #include "Nvidia.h"
 #include "Ptx.h"
 
-#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/Matchers.h"
 
@@ -13,70 +13,9 @@ using namespace raddle::nvvm;
 using namespace raddle::tilegpu;
 using llvm::formatv;
 
-namespace {
-/// The matrix descriptors of one operand in shared memory.
-class Descriptors {
-public:
-  /// `first` is where this group's part starts along the axis that is not K.
-  Descriptors(Emitter &e, SharedType type, Value tile, int kAxis, Int first);
-
-  /// The descriptor of the instruction that starts `index` further on, and at `k`.
-  Value get(int64_t index, int64_t k) const;
-  /// Makes the descriptors seem to change whenever those of `other` do.
-  void tieTo(const Descriptors &other);
-  bool isKMajor() const { return layout.innerAxis == kAxis; }
-
-private:
-  int64_t getOffset(int64_t index, int64_t k) const {
-    return layout.getUnswizzledOffset(kAxis ? Coordinate{index, k} : Coordinate{k, index});
-  }
-
-  Emitter &e;
-  SharedLayout layout;
-  int kAxis;
-  Value low, high;
-};
-} // namespace
-
-/// A descriptor holds addresses and strides in chunks, in fields of 14 bits.
-static constexpr int64_t kFieldMask = (1 << 14) - 1;
-
 /// The assembler keeps the descriptors of an operand that a loop does not change in uniform
 /// registers, and with more than this it runs out of them.
 static constexpr int64_t kMaxHoistedDescriptors = 8;
-
-Descriptors::Descriptors(Emitter &e, SharedType type, Value tile, int kAxis, Int first)
-    : e(e), layout(type.getLayout()), kAxis(kAxis) {
-  // The "stride" field steps over eight lines and the "leading" field over a panel, except in an
-  // unswizzled operand that is not K-major, where they change places.
-  int64_t stride = kSwizzleLines * layout.getLineBytes() / kChunkBytes;
-  int64_t panel = layout.extents[1 - layout.innerAxis] * layout.getLineBytes() / kChunkBytes;
-  int64_t leading = panel, swizzle = layout.getSwizzleBytes();
-  if (!swizzle && !isKMajor())
-    std::swap(stride, leading);
-  // The modes are 0 for none, and 1, 2, 3 for 128, 64, 32 bytes.
-  int64_t mode = swizzle ? 1 + llvm::Log2_64(kBankLineBytes / swizzle) : 0;
-  high = e.i32(static_cast<int32_t>(mode << 30 | stride));
-
-  // In a cluster the address also holds the block's rank, above the field.
-  Int base = e(LLVM::PtrToIntOp::create(e, e.getI32Type(), e.kernel.sharedBase));
-  Int skip =
-      isKMajor() ? first * (layout.getLineBytes() / kChunkBytes) : first / layout.width * panel;
-  Value chunks =
-      arith::ShRUIOp::create(e, tile, e.i32(llvm::Log2_64(kChunkBytes)), /*isExact=*/true);
-  low = (base / kChunkBytes & kFieldMask) + (leading << 16) + skip + chunks;
-}
-
-Value Descriptors::get(int64_t index, int64_t k) const {
-  return e.bitcast(e.toVector({e(low) + getOffset(index, k) / kChunkBytes, high}), e.getI64Type());
-}
-
-void Descriptors::tieTo(const Descriptors &other) {
-  // The top bit of that word is never set.
-  Ptx ptx(e);
-  ptx.out(e.getI32Type());
-  low = e(low) + ptx.emitPure(formatv("shr.u32 $0, {0}, 31;", ptx.in(other.low)))[0];
-}
 
 /// Declares new registers as the outputs of `ptx`, and gives the text that copies `values` there.
 ///

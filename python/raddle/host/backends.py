@@ -11,12 +11,14 @@ import threading
 from collections.abc import Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from raddle import _core
 from raddle.host.notices import EmulationWarning, warn
+from raddle.host.toolchain import describe_targets
 
 if TYPE_CHECKING:
+    from raddle.dtypes import DType
     from raddle.host.tracing import Trace
 
 DEFAULT_TARGET = "sm_90a"
@@ -34,6 +36,53 @@ class Target:
     name: str
     shared_bytes: int  # the most that a block can have
     processors: int
+
+    @staticmethod
+    def named(name: str) -> Target:
+        return Target(name, describe_targets()[name]["shared_bytes"], DEFAULT_PROCESSORS)
+
+    @property
+    def registers(self) -> int:
+        """Of 32 bits, in one processor."""
+        return int(self._read("registers"))
+
+    @property
+    def lanes(self) -> int:
+        """The threads of a warp."""
+        return int(self._read("lanes"))
+
+    @property
+    def has_roles(self) -> bool:
+        """Whether a role of its own loads a dot's operands, which then take no registers."""
+        return bool(self._read("has_roles"))
+
+    @property
+    def matrix_rows(self) -> int:
+        """Of the matrix unit's instruction. A dot is padded to a multiple of these."""
+        return int(self._read("matrix_rows"))
+
+    @property
+    def tensor_columns(self) -> int:
+        """Of 32 bits, in the memory that holds the sums of dots; 0 if registers hold them."""
+        return int(self._read("tensor_columns"))
+
+    @property
+    def computes_in_bfloat16(self) -> bool:
+        """Whether threads have instructions for it, and need not round from float32."""
+        return bool(self._read("computes_in_bfloat16"))
+
+    @property
+    def copies_through_registers(self) -> bool:
+        """Whether a tile takes registers on its way to shared memory."""
+        return bool(self._read("copies_through_registers"))
+
+    def multiplies_float8(self, *dtypes: DType) -> bool:
+        """Whether the matrix unit takes these fp8 types as they are."""
+        families = {"fnuz" if dtype.name.endswith("fnuz") else "ocp" for dtype in dtypes}
+        return families <= {self._read("float8")}
+
+    def _read(self, key: str) -> Any:
+        return describe_targets()[self.name][key]
 
 
 def bundled_name(target: str) -> str:
@@ -110,11 +159,7 @@ _open_emulator = functools.lru_cache(maxsize=16)(_make_emulator)
 def _open_interpreter() -> _core.Backend:
     backend = _core.Backend.interpreter()
     backend.poisons = True
-    return _identify(backend, _default_target(), interprets=True)
-
-
-def _default_target() -> Target:
-    return Target(DEFAULT_TARGET, _core.target_shared_bytes(DEFAULT_TARGET), DEFAULT_PROCESSORS)
+    return _identify(backend, Target.named(DEFAULT_TARGET), interprets=True)
 
 
 _notices = [
@@ -197,4 +242,4 @@ def interpret() -> Iterator[None]:
 def target() -> Target:
     """What the running rd.function is traced for; outside one, what host arrays would run on."""
     chosen = mode.get()
-    return chosen.target if chosen else _default_target()
+    return chosen.target if chosen else Target.named(DEFAULT_TARGET)

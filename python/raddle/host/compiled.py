@@ -9,14 +9,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from raddle import _core
-from raddle.host.backends import DEFAULT_PROCESSORS, DEFAULT_TARGET, Target, mode
+from raddle.host.backends import DEFAULT_TARGET, Target, mode
 from raddle.host.cache import write_file
 from raddle.host.callables import Kernel, Launchable
 from raddle.host.compiling import decode_classes, fetch_or_compile
 from raddle.host.linking import link
 from raddle.host.loading import Loaded
 from raddle.host.mapping import Mapping
-from raddle.host.toolchain import Toolchain, check_target
+from raddle.host.toolchain import check_target
 from raddle.host.tracing import Launch, Trace, as_distinct
 from raddle.translator.printing import quoted
 from raddle.translator.source import captured_sources
@@ -181,10 +181,9 @@ def compile(
         )
     # An example that is given twice stands for two arrays.
     described = as_distinct(callee._dispatcher.describe(args, kwargs))
-    shared_bytes = Toolchain.current().versions().shared_bytes
     traces = []
     for name in names:
-        check_target(name, list(shared_bytes))
-        chip = Target(name, shared_bytes[name], DEFAULT_PROCESSORS)
+        check_target(name)
+        chip = Target.named(name)
         traces.append(Trace(callee.__name__, chip).run(callee, described))
     return CompiledFunction(callee, traces)

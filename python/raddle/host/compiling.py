@@ -50,7 +50,7 @@ def fetch_or_compile(
     toolchain = Toolchain.current()
     versions = toolchain.versions()
     for target in options["targets"]:
-        check_target(target, list(versions.shared_bytes))
+        check_target(target)
     # The text holds the source locations, so an entry never has stale ones.
     if artifacts := cache.load(cache.make_key(text, options, versions)):
         return artifacts

@@ -40,6 +40,10 @@ def _freeze(value: Any, form: Any, path: str) -> Any:
         if not _is_integer(value):
             raise TypeError(f"Mapping: {path} must be an int, not {value!r}")
         return operator.index(value)
+    if form is str:
+        if not isinstance(value, str):
+            raise TypeError(f"Mapping: {path} must be a str, not {value!r}")
+        return value
     if isinstance(form, list):
         if not isinstance(value, list | tuple):
             raise TypeError(f"Mapping: {path} must be a list, not {value!r}")
@@ -58,7 +62,7 @@ def _freeze(value: Any, form: Any, path: str) -> Any:
     return MappingProxyType(members)
 
 
-_LOOP = {"ii": int, "steps": {str: {"stage": int, "starts": [int]}}}
+_LOOP = {"ii": int, "steps": {str: {"role": str, "stage": int, "starts": [int]}}}
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)

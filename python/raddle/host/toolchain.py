@@ -6,7 +6,7 @@ import functools
 import json
 import os
 import sys
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from raddle import _core
 from raddle.host import cache
@@ -20,7 +20,6 @@ Stamp = tuple[str | int, ...]
 class Versions(NamedTuple):
     compiler: str
     assembler: str
-    shared_bytes: dict[str, int]  # of each target
 
 
 def _stamp(path: str | None) -> Stamp:
@@ -74,8 +73,7 @@ class Toolchain:
     @functools.cached_property
     def true_versions(self) -> Versions:
         """Loads the compiler and runs the assembler."""
-        targets = {name: _core.target_shared_bytes(name) for name in _core.target_names()}
-        return Versions(_core.compiler_version(), self.compiler.assembler_version(), targets)
+        return Versions(_core.compiler_version(), self.compiler.assembler_version())
 
     def versions(self) -> Versions:
         """What the cache remembers of these very files, if anything."""
@@ -89,6 +87,17 @@ class Toolchain:
 _toolchain = functools.lru_cache(maxsize=4)(Toolchain)
 
 
-def check_target(name: object, known: list[str]) -> None:
-    if name not in known:
+@functools.cache
+def describe_targets() -> dict[str, dict[str, Any]]:
+    """The compiler's tables, from the cache if that remembers this very file."""
+    key = cache.make_key("targets", _loaded or _stamp(_LIBRARY))
+    if entry := cache.load(key):
+        return dict(json.loads(entry["targets"]))
+    targets = {name: json.loads(_core.describe_target(name)) for name in _core.target_names()}
+    cache.store(key, {"targets": json.dumps(targets).encode()})
+    return targets
+
+
+def check_target(name: object) -> None:
+    if name not in (known := list(describe_targets())):
         raise ValueError(f"cannot compile for the target {name!r}; there is {', '.join(known)}")

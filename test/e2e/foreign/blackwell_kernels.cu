@@ -145,8 +145,10 @@ __device__ void multiply(const void *a, const void *b, void *c) {
       }
     }
     auto *done = reinterpret_cast<uint64_t *>(&storage.done);
-    if constexpr (blocks == 1)
+    if constexpr (blocks == 1 && is_void_v<Store>)
       cutlass::arch::umma_arrive(done);
+    else if constexpr (blocks == 1)
+      cutlass::arch::umma_arrive_multicast(done, 1);
     else
       cutlass::arch::umma_arrive_multicast_2x1SM(done, 0b11);
   }

@@ -1,8 +1,9 @@
 // Builds the code that one thread runs for one op.
 //
 // After lowering, a tile is its thread's registers, with 16-bit floats packed in pairs; a shared
-// tile or memory is a byte offset into shared memory; and an array is its address, its extents and
-// then its strides, in elements.
+// tile or memory is a byte offset into shared memory; a tile in tensor memory is its first column,
+// and an open sum that and whether a dot has written it; and an array is its address, its extents
+// and then its strides, in elements.
 
 #ifndef RADDLE_CONVERSION_TILEGPUTOLLVM_EMITTER_H
 #define RADDLE_CONVERSION_TILEGPUTOLLVM_EMITTER_H

@@ -44,6 +44,12 @@ struct Chunk {
   Int hasLine, inLine;
 };
 
+/// Columns of tensor memory, in the lanes of one warp. All its threads agree on the place.
+struct ColumnSpan {
+  Int lane, column;
+  int64_t count;
+};
+
 /// The instructions of the chips that have roles, and an engine that copies.
 class RoleVendor {
 public:
@@ -62,6 +68,13 @@ public:
                           llvm::ArrayRef<StoredBox> boxes) const = 0;
   /// Waits until the engine has read all of the warp's batches but the last `pending`.
   virtual void awaitBoxes(Emitter &e, int64_t pending) const = 0;
+
+  /// Moves words between each thread and its lane of tensor memory. Each span is a run of columns,
+  /// and the words are those of all spans in order.
+  virtual llvm::SmallVector<mlir::Value> readColumns(Emitter &e,
+                                                     llvm::ArrayRef<ColumnSpan> spans) const = 0;
+  virtual void writeColumns(Emitter &e, llvm::ArrayRef<ColumnSpan> spans,
+                            mlir::ValueRange words) const = 0;
 
   /// Makes `kernel`'s parameter `index` a tensor map.
   virtual void declareTensorMap(mlir::func::FuncOp kernel, unsigned index) const = 0;

@@ -76,6 +76,12 @@ LogicalResult PutOp::verifyRegions() {
   return verifyParty(*this, ring.getProducerAttr().getInt(), "the ring's producer");
 }
 
+LogicalResult ReserveOp::verify() {
+  auto ring = getCreator<CreateOp>(*this);
+  return ring ? verifyParty(*this, ring.getProducerAttr().getInt(), "the ring's producer")
+              : failure();
+}
+
 static LogicalResult verifyConsumer(Operation *op) {
   auto ring = getCreator<CreateOp>(op);
   return ring ? verifyParty(op, ring.getConsumers(), "a consumer of the ring") : failure();

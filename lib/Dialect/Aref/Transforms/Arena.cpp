@@ -125,7 +125,7 @@ int64_t aref::getRoomInArena(scf::ForOp loop, const Target &target) {
           return !fill->getBlock()->findAncestorOpInBlock(*user)->isBeforeInBlock(step);
         });
     if (across || loop->isAncestor(fill))
-      room -= getSlotBytes(cast<SharedType>(fill->getResultTypes()[0]));
+      room -= getSlotBytes(fill->getResultTypes()[0]);
   });
   return room;
 }

@@ -24,7 +24,7 @@ static SmallVector<int64_t> divide(func::FuncOp kernel, const Target &target,
 
   std::optional<unsigned> pinned = getMapping(kernel).getRegisters();
   for (std::optional<int64_t> &budget : budgets)
-    if (budget && pinned)
+    if (budget && budget != file.dotBudget && pinned)
       budget = file.reserve;
 
   int64_t groups = 0, sharers = 0, taken = 0;
@@ -54,13 +54,16 @@ static SmallVector<int64_t> divide(func::FuncOp kernel, const Target &target,
   return result;
 }
 
-int64_t aref::getComputeRegisters(func::FuncOp kernel, const Target &target) {
+int64_t aref::getComputeRegisters(func::FuncOp kernel, const Cast &cast, const Target &target) {
   int64_t loader = target.registers.engineBudget;
   kernel.walk([&](FetchOp fetch) {
     if (fetch.getPath() == CopyPath::Threads)
       loader = target.registers.copyBudget;
   });
-  return divide(kernel, target, {loader, std::nullopt}).back();
+  SmallVector<std::optional<int64_t>> budgets(cast.loads, loader);
+  budgets.append(cast.multiplies, target.registers.dotBudget);
+  budgets.append(cast.computers, std::nullopt);
+  return divide(kernel, target, budgets).back();
 }
 
 void aref::assignRegisters(func::FuncOp kernel, const Target &target) {
@@ -72,7 +75,9 @@ void aref::assignRegisters(func::FuncOp kernel, const Target &target) {
     if (!role || !budgets[*role])
       return;
     auto fetch = dyn_cast<FetchOp>(op);
-    if (!fetch && !servesFetch(op))
+    if (drivesMatrixUnit(op))
+      budgets[*role] = std::max(*budgets[*role], file.dotBudget);
+    else if (!fetch && !servesFetch(op))
       budgets[*role].reset();
     else if (!fetch || fetch.getPath() == CopyPath::Threads)
       budgets[*role] = file.copyBudget;

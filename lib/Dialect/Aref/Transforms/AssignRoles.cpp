@@ -3,7 +3,10 @@
 #include "Partition.h"
 
 #include "raddle/Analysis/ValueFlow.h"
+#include "raddle/Dialect/Aref/Transforms/Costs.h"
 #include "raddle/Dialect/TileGPU/IR/Geometry.h"
+
+#include "mlir/IR/Iterators.h"
 
 using namespace mlir;
 using namespace raddle;
@@ -50,7 +53,7 @@ static Value getVariable(Value value) {
 }
 
 std::optional<unsigned> Homes::get(Value value) {
-  if (!isa<RankedTensorType, FutureType>(value.getType()))
+  if (!isa<RankedTensorType, FutureType, SumType>(value.getType()))
     return std::nullopt;
   if (auto found = mergeHomes.find(getVariable(value)); found != mergeHomes.end())
     return found->second;
@@ -83,6 +86,15 @@ bool Homes::spread(bool backward) {
         isa<MmaOp>(op) ? findAmong(llvm::reverse(op->getOperands())) : findAmong(op->getOperands());
     if (isa<WaitOp>(op))
       role = get(op->getOperand(0));
+    // It is cheaper to send what a tile is broadcast from than the tile that it meets.
+    if (auto whole = llvm::filter_to_vector(op->getOperands(),
+                                            [&](Value operand) {
+                                              return hasLayout(operand.getType()) &&
+                                                     !operand.getDefiningOp<tile::BroadcastOp>() &&
+                                                     !isGenerated(operand, generated);
+                                            });
+        op->hasTrait<OpTrait::Elementwise>() && !whole.empty() && (!backward || findAmong(whole)))
+      role = findAmong(whole);
     if (!role && backward)
       role = findAmongUsers(op->getResults());
     if (role) {
@@ -114,7 +126,7 @@ Homes::Homes(func::FuncOp kernel, unsigned fallback) {
       setRole(op, std::nullopt);
   });
   forEachValue(kernel, [&](Value value) {
-    if (isa<RankedTensorType>(value.getType()) && getVariable(value) == value &&
+    if (isa<RankedTensorType, SumType>(value.getType()) && getVariable(value) == value &&
         !getMergedValues(value).empty())
       merges.push_back(value);
   });
@@ -132,6 +144,24 @@ Homes::Homes(func::FuncOp kernel, unsigned fallback) {
   }
   for (Value merge : merges)
     mergeHomes.try_emplace(merge, fallback);
+}
+
+/// Gives each role that uses a broadcast its own, so that only the source is sent.
+static void repeatBroadcasts(func::FuncOp kernel, Homes &homes) {
+  kernel.walk<WalkOrder::PostOrder, ReverseIterator>([&](tile::BroadcastOp broadcast) {
+    DenseMap<unsigned, Operation *> copies;
+    for (OpOperand &use : llvm::make_early_inc_range(broadcast->getUses())) {
+      std::optional<unsigned> role = homes.getUser(use), home = getPlace(broadcast).role;
+      if (!role || !home || role == home)
+        continue;
+      Operation *&copy = copies[*role];
+      copy = copy ? copy : OpBuilder(broadcast).clone(*broadcast);
+      setPlace(copy, {role, {}, {}, {}, {}});
+      use.set(copy->getResult(0));
+    }
+    if (!copies.empty() && broadcast->use_empty())
+      broadcast.erase();
+  });
 }
 
 /// Sends each tile that another role needs through shared memory, once for all such roles.
@@ -153,6 +183,9 @@ static void routeCrossings(func::FuncOp kernel, Homes &homes) {
         continue;
       if (!stage) {
         stage = StageOp::create(builder, tile.getLoc(), getStagingType(type), tile);
+        // A small tile leaves at once, and waits in a ring that costs next to nothing.
+        if (Operation *maker = tile.getDefiningOp(); maker && isSmall(type))
+          setPlace(stage, {{}, getPlace(maker).stage, getPlace(maker).order, {}, {}});
         setRole(stage, homes.get(tile));
       }
       ReadOp &read = reads[*role];
@@ -175,6 +208,32 @@ DenseSet<Operation *> aref::findFreeFetches(func::FuncOp kernel) {
   return free;
 }
 
+Cast Cast::choose(func::FuncOp kernel, const Target &target) {
+  if (!getMapping(kernel).getSpecialize().value_or(target.hasRoles()))
+    return {};
+  Variance onItems(getItems(kernel));
+  WalkResult result = kernel.walk([&](TensorDotOp dot) -> WalkResult {
+    if (onItems.isReachedEqually(dot))
+      return success();
+    reportFallback(dot, "dots have no role of their own, because this one is under a loop or a "
+                        "condition that depends on a tile, or on an array that the kernel writes");
+    return failure();
+  });
+  return {!findFreeFetches(kernel).empty(),
+          contains<TensorDotOp>(kernel) && !result.wasInterrupted()};
+}
+
+void Cast::write(func::FuncOp kernel, int64_t groups) const {
+  MLIRContext *context = kernel.getContext();
+  SmallVector<Attribute> roles(getFirstComputer(), RoleAttr::get(context, 1, std::nullopt));
+  roles.append(computers, RoleAttr::get(context, groups, std::nullopt));
+  kernel->setAttr(kRolesAttr, ArrayAttr::get(context, roles));
+  kernel.walk([&](Operation *op) {
+    if (drivesMatrixUnit(op) && !getPlace(op).role)
+      setRole(op, loads);
+  });
+}
+
 LogicalResult aref::assignRoles(func::FuncOp kernel, int64_t groups, const Target &target) {
   auto isFree = [free = findFreeFetches(kernel)](FetchOp fetch) { return free.contains(fetch); };
   SmallVector<FetchOp> fetches;
@@ -183,11 +242,8 @@ LogicalResult aref::assignRoles(func::FuncOp kernel, int64_t groups, const Targe
   SmallVector<RoleAttr> roles = getRoles(kernel);
   bool specializes = getMapping(kernel).getSpecialize().value_or(target.hasRoles());
   if (roles.empty()) {
-    if (specializes && llvm::any_of(fetches, isFree))
-      roles.push_back(RoleAttr::get(kernel.getContext(), 1, std::nullopt));
-    roles.push_back(RoleAttr::get(kernel.getContext(), groups, std::nullopt));
-    kernel->setAttr(kRolesAttr,
-                    ArrayAttr::get(kernel.getContext(), llvm::to_vector_of<Attribute>(roles)));
+    Cast::choose(kernel, target).write(kernel, groups);
+    roles = getRoles(kernel);
   } else if (std::optional<bool> specialize = getMapping(kernel).getSpecialize();
              specialize && specialize != (roles.size() > 1)) {
     return kernel.emitError("the mapping's 'specialize' contradicts the kernel's schedule");
@@ -219,6 +275,7 @@ LogicalResult aref::assignRoles(func::FuncOp kernel, int64_t groups, const Targe
       computeRowsInRole(fetch, roles[role].getGroups(), target);
   }
   Homes homes(kernel, computer);
+  repeatBroadcasts(kernel, homes);
   routeCrossings(kernel, homes);
   return success();
 }

@@ -51,7 +51,8 @@ BlockTimer::BlockTimer(Block &block, int64_t slots, const Target &target)
 
 bool aref::isInnermost(scf::ForOp loop) {
   return !isGridLoop(loop) && llvm::none_of(*loop.getBody(), [](Operation &op) {
-    return contains<scf::ForOp>(&op) && contains<tile::AccessOpInterface, WarpDotOp, MmaOp>(&op);
+    return contains<scf::ForOp>(&op) &&
+           (contains<tile::AccessOpInterface>(&op) || holdsMatrixDot(&op));
   });
 }
 
@@ -116,7 +117,8 @@ void BlockTimer::prefetch() {
   for (Operation &op : block.without_terminator()) {
     if (isa<FetchOp>(op) || (getPlace(&op).role && servesFetch(&op)))
       trial[&op] = {0, 0};
-    else if (getPlace(&op).role || (op.getNumRegions() && contains<tile::AccessOpInterface>(&op)))
+    else if (getPlace(&op).role ||
+             (op.getNumRegions() && contains<tile::AccessOpInterface, TensorDotOp>(&op)))
       trial[&op] = {ahead, 2};
   }
   tryTimes(trial, *fetches.begin());
@@ -235,7 +237,7 @@ static int64_t countSlots(func::FuncOp kernel, Block *block, const Target &targe
       others += static_cast<int64_t>(alloc.getBytes());
     else if (fillsShared(op))
       (op->getBlock() == block ? own : others) +=
-          getSlotBytes(cast<SharedType>(op->getResultTypes()[0])) + 2 * target.barrierBytes;
+          getSlotBytes(op->getResultTypes()[0]) + 2 * target.barrierBytes;
   });
   return (target.sharedBytes - others) / std::max<int64_t>(own, 1);
 }

@@ -69,7 +69,7 @@ LogicalResult aref::checkRegisters(func::FuncOp kernel, const Target &target) {
     };
 
     if (int64_t needed = countRegisters(op->getResultTypes()[0]) + reserve;
-        isMatrixDot(op) && needed > budget)
+        isa<MmaOp, WarpDotOp>(op) && needed > budget)
       return tooLarge("this dot's accumulator", needed, budget);
     if (auto dot = dyn_cast<MmaOp>(op)) {
       RankedTensorType acc = dot.getAccumulatorType();

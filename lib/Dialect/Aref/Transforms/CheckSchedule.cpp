@@ -152,6 +152,12 @@ static LogicalResult checkRoles(func::FuncOp kernel, ArrayRef<RoleAttr> roles,
     if (!role || *role >= roles.size())
       return op->emitError("this op needs one of the kernel's ") << roles.size() << " roles";
 
+    if (auto close = dyn_cast<CloseOp>(op)) {
+      OpenOp open = findOpening(close.getSum());
+      if (!open || open->getBlock() != op->getBlock() || !close.getSum().hasOneUse())
+        return op->emitError("a sum is closed once, in the body that opens it");
+    }
+
     int64_t warps = roles[*role].getGroups() * target.warpsPerGroup;
     for (Type type : llvm::concat<Type>(op->getOperandTypes(), op->getResultTypes()))
       if (hasLayout(type) && getLayout(type).count(Hardware::Warp) != warps)
@@ -164,7 +170,7 @@ static LogicalResult checkRoles(func::FuncOp kernel, ArrayRef<RoleAttr> roles,
     for (size_t next = 0; next < sources.size(); ++next) {
       Value source = sources[next];
       SmallVector<Value> merged = getMergedValues(source);
-      if (isa<SharedType>(source.getType()) && !merged.empty())
+      if (isa<SharedType, TmemType>(source.getType()) && !merged.empty())
         return op->emitError("a shared tile cannot be the variable or result of a loop or an if");
       sources.insert_range(merged);
       Operation *maker = source.getDefiningOp();

@@ -17,6 +17,7 @@ using namespace raddle::tilegpu;
 static constexpr int64_t kRefinement = 8, kPolynomial = 24;
 /// The trips assumed of a loop whose bounds are not constant.
 static constexpr int64_t kUnknownTrips = 4;
+static constexpr int64_t kLeastValueRegisters = 8;
 
 Cost &Cost::operator+=(const Cost &other) {
   for (auto [own, more] : llvm::zip(cycles, other.cycles))
@@ -35,6 +36,8 @@ int64_t aref::countRegisters(Type type) {
   return llvm::divideCeilSigned(bytes, 4);
 }
 
+bool aref::isSmall(Type type) { return countRegisters(type) < kLeastValueRegisters; }
+
 namespace {
 /// Adds up one op's cost. Counts are for each thread of a group.
 struct Tally {
@@ -50,6 +53,13 @@ struct Tally {
   /// Shuffles, and all other moves, take the path to shared memory.
   void addMoves(int64_t words, int64_t latency) {
     add(Unit::SharedMemory, 4 * words, target.sharedRate);
+    cost.latency = latency;
+  }
+  /// Tensor memory has a path of its own, so a move there only takes the group's time.
+  void addMoves(Value stored, int64_t words, int64_t latency) {
+    if (!isa<TmemType>(stored.getType()))
+      return addMoves(words, latency);
+    addPlain(words);
     cost.latency = latency;
   }
 
@@ -70,7 +80,8 @@ void Tally::addElementwise(Operation *op, int64_t elements) {
   if (isa<TanhOp>(op))
     addSpecial(2 * elements);
   if (isa<AddFOp, SubFOp, MulFOp, FmaOp>(op) &&
-      isFlexibleElement(getElementTypeOrSelf(op->getResult(0))))
+      (getElementTypeOrSelf(op->getResult(0)).isF16() ||
+       (getElementTypeOrSelf(op->getResult(0)).isBF16() && target.computesInBfloat16)))
     addPlain(elements / 2);
   else if (isa<AddFOp, SubFOp, MulFOp, FmaOp, ExpOp>(op))
     addPlain(elements);
@@ -107,14 +118,14 @@ Cost aref::getCost(Operation *op, const Target &target, int64_t groups) {
   const Latencies &latencies = target.latencies;
   Type result = op->getNumResults() ? op->getResultTypes()[0] : NoneType::get(op->getContext());
   TypeSwitch<Operation *>(op)
-      .Case([&](MmaOp dot) {
+      .Case<MmaOp, TensorDotOp>([&](auto dot) {
         const RegisterLayout &layout = getLayout(dot.getAccumulatorType());
         int64_t steps = llvm::divideCeilSigned(dot.getK(), getInstructionK(target, dot.getB()));
         // The rate is for 16 bits, and an instruction takes as long whatever its type.
         tally.cost[Unit::Matrix] = llvm::divideCeilSigned(
             layout.getExtent(0) * layout.getExtent(1) * steps * (target.matrix.kBytes / 2),
             target.matrix.rate * groups);
-        tally.cost.latency = latencies.matrix;
+        tally.cost.latency = latencies.matrix + (isa<TensorDotOp>(op) ? latencies.barrier : 0);
       })
       .Case([&](WarpDotOp dot) {
         const RegisterLayout &layout = getLayout(result);
@@ -133,9 +144,11 @@ Cost aref::getCost(Operation *op, const Target &target, int64_t groups) {
       })
       .Case([&](FetchOp) { tally.cost.latency = latencies.fetch; })
       .Case([&](StageOp stage) {
-        tally.addMoves(countRegisters(stage.getSource().getType()), latencies.barrier);
+        tally.addMoves(stage, countRegisters(stage.getSource().getType()), latencies.barrier);
       })
-      .Case<ReadOp, PickOp>([&](auto) { tally.addMoves(countRegisters(result), latencies.shared); })
+      .Case<ReadOp, PickOp>([&](auto read) {
+        tally.addMoves(read.getSource(), countRegisters(result), latencies.shared);
+      })
       .Case([&](ConvertOp convert) {
         if (classifyConversion(getLayout(convert.getSource().getType()), getLayout(result)) !=
             Conversion::Renaming)

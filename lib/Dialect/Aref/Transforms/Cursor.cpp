@@ -14,7 +14,8 @@ void aref::threadCursor(ParallelOp parallel, Value handle, StringRef opName, Slo
   for (Region &role : parallel.getBodies()) {
     SmallVector<Operation *> sites;
     for (Operation *user : handle.getUsers())
-      if (user->getName().getStringRef() == opName &&
+      if ((user->getName().getStringRef() == opName ||
+           (isa<ReserveOp>(user) && opName == PutOp::getOperationName())) &&
           getEnclosingRole(user) == role.getRegionNumber())
         sites.push_back(user);
     if (sites.empty())
@@ -23,6 +24,8 @@ void aref::threadCursor(ParallelOp parallel, Value handle, StringRef opName, Slo
     Value first = Int::i32(start, slots.first), zero = Int::i32(start, 0);
     carryState(role.front(), sites, {first, zero}, [&](Operation *op, ValueRange state) {
       lower(op, state[0], state[1]);
+      if (isa<ReserveOp>(op))
+        return SmallVector<Value>(state);
       ImplicitLocOpBuilder builder(op->getLoc(), op);
       Int next = Int(builder, state[0]) + slots.step, phase(builder, state[1]);
       if (slots.count == 1)

@@ -14,6 +14,7 @@ struct Slots {
 
 /// Calls `lower(op, slot, phase)` on each user of `handle` called `opName`, and then erases it.
 /// In each role the slot advances at each such op, and the phase flips whenever the slot wraps.
+/// With puts it also takes each `aref.reserve`, where the slot stays.
 void threadCursor(ParallelOp parallel, mlir::Value handle, llvm::StringRef opName, Slots slots,
                   llvm::function_ref<void(mlir::Operation *, mlir::Value, mlir::Value)> lower);
 

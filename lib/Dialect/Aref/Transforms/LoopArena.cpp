@@ -7,9 +7,7 @@ using namespace raddle;
 using namespace raddle::aref;
 using namespace raddle::tilegpu;
 
-static int64_t getBytes(Operation *fill) {
-  return getSlotBytes(cast<SharedType>(fill->getResultTypes()[0]));
-}
+static int64_t getBytes(Operation *fill) { return getSlotBytes(fill->getResultTypes()[0]); }
 
 static SmallVector<Operation *> getReaders(Operation *fill) {
   return llvm::map_to_vector(fill->getUsers(), [&](Operation *user) {

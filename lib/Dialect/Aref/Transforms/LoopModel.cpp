@@ -1,9 +1,9 @@
 // Cuts a loop's body into steps, and finds their dependences and the tiles that pass between them.
 
 #include "LoopModel.h"
-#include "Partition.h"
 
 #include "raddle/Analysis/ValueFlow.h"
+#include "raddle/Dialect/TileGPU/IR/Geometry.h"
 
 #include "mlir/Transforms/RegionUtils.h"
 #include "llvm/ADT/StringMap.h"
@@ -18,22 +18,29 @@ static constexpr int64_t kLeastStepCycles = 24;
 /// The solver's work climbs steeply past this many steps times groups. The groups are then taken to
 /// move together, and if that is not enough the bound for riding doubles, up to this.
 static constexpr int64_t kMostRuns = 54, kMostStepCycles = 1536;
-/// Smaller tiles are counted in the registers that a thread has in reserve.
-static constexpr int64_t kLeastValueRegisters = 8;
 /// One stage loses up to half the speed, and a third gains nothing.
 static constexpr int64_t kStages = 2;
 
+/// Whether `op` reads tensor memory for one elementwise op, which takes each register as it comes.
+static bool isConsumedAtOnce(Operation *op) {
+  return isa<ReadOp>(op) && isa<TmemType>(op->getOperand(0).getType()) && op->hasOneUse() &&
+         op->user_begin()->hasTrait<OpTrait::Elementwise>() &&
+         op->user_begin()->getBlock() == op->getBlock();
+}
+
 static bool onlyRenames(Operation *op) {
-  return isa<tile::BroadcastOp, tile::TransposeOp>(op) ||
+  return isa<tile::BroadcastOp, tile::TransposeOp>(op) || isConsumedAtOnce(op) ||
          (isa<OperandOp>(op) && hasLayout(op->getOperand(0).getType()));
 }
 
-static bool hidesDot(Operation &op) {
-  return op.getNumRegions() && contains<MmaOp, WarpDotOp>(&op);
-}
+static bool hidesDot(Operation &op) { return op.getNumRegions() && holdsMatrixDot(&op); }
 
 bool LoopModel::isLoaders(unsigned step) const {
   return is<FetchOp>(step) && free.contains(steps[step].ops.front());
+}
+
+bool LoopModel::isMultipliers(unsigned step) const {
+  return cast.multiplies && is<TensorDotOp>(step);
 }
 
 int64_t LoopModel::countStages() const {
@@ -62,7 +69,7 @@ void LoopModel::fenceRegions() {
 }
 
 LoopModel::LoopModel(scf::ForOp loop, const Target &target, LoopBudget budget)
-    : loop(loop), target(target),
+    : computer(1 + budget.cast.multiplies), loop(loop), target(target), cast(budget.cast),
       free(target.hasRoles() ? findFreeFetches(loop->getParentOfType<func::FuncOp>())
                              : findLead(loop)) {
   problem.units.assign(kUnitNames.begin(), kUnitNames.end());
@@ -73,9 +80,14 @@ LoopModel::LoopModel(scf::ForOp loop, const Target &target, LoopBudget budget)
   problem.sharedBytes = std::max<int64_t>(budget.sharedBytes, 0);
   if (!target.hasRoles())
     planArena();
-  problem.roles = {{"load", 1, 0, std::nullopt},
-                   {"compute", budget.groups / together, budget.registers, countStages()}};
-  allChained = problem.roles[kComputerRole].stages > 1 || !target.hasRoles();
+  problem.tensorBytes = std::max<int64_t>(budget.columns, 0) * target.matrix.m * kColumnBytes;
+  problem.roles = {{"load", 1, 0, std::nullopt}};
+  if (cast.multiplies)
+    problem.roles.push_back({"multiply", 1, 0, countStages()});
+  for (unsigned index : llvm::seq(cast.computers))
+    problem.roles.push_back({index ? "compute." + std::to_string(index) : "compute",
+                             budget.groups / together, budget.registers, countStages()});
+  allChained = problem.roles[computer].stages > 1 || !target.hasRoles();
   for (WaitOp wait : loop.getOps<WaitOp>())
     allChained &= getChainedDot(wait) &&
                   llvm::all_of(wait.getReading().getTypes(), llvm::IsaPred<SharedType>);
@@ -84,9 +96,11 @@ LoopModel::LoopModel(scf::ForOp loop, const Target &target, LoopBudget budget)
       incoming[next].push_back({wait, next, 1});
   fenceRegions();
   formSteps(kLeastStepCycles);
-  if (int64_t &groups = problem.roles[kComputerRole].groups;
+  if (int64_t groups = problem.roles[computer].groups;
       groups > 1 && std::ssize(steps) * groups > kMostRuns && target.hasRoles()) {
-    together = std::exchange(groups, 1);
+    together = groups;
+    for (scheduling::Role &role : problem.roles)
+      role.groups = 1;
     formSteps(kLeastStepCycles);
   }
   for (int64_t least = 2 * kLeastStepCycles;
@@ -98,7 +112,7 @@ LoopModel::LoopModel(scf::ForOp loop, const Target &target, LoopBudget budget)
 }
 
 bool LoopModel::isTransparent(Operation *op) {
-  if (onlyRenames(op) || (free.contains(op) && !isa<FetchOp>(op)) ||
+  if (onlyRenames(op) || isa<OpenOp>(op) || (free.contains(op) && !isa<FetchOp>(op)) ||
       (allChained && isa<WaitOp>(op)))
     return true;
   bool works = op->walk([&](Operation *inner) -> WalkResult {
@@ -157,14 +171,25 @@ void LoopModel::formSteps(int64_t leastCycles) {
   DenseSet<Operation *> charged;
   coarse |= leastCycles > kLeastStepCycles || (together > 1 && target.hasRoles());
   auto standsAlone = [](Operation *op) {
-    return contains<MmaOp, WaitOp, WarpDotOp, StageOp, tile::AccessOpInterface>(op) ||
+    return contains<WaitOp, StageOp, tile::AccessOpInterface>(op) || holdsMatrixDot(op) ||
            isa<OperandOp>(op);
   };
   for (Operation &op : loop.getBody()->without_terminator()) {
     if (isTransparent(&op))
       continue;
-    int64_t groups = together * problem.roles[kComputerRole].groups;
+    int64_t groups = together * problem.roles[computer].groups;
+    // A sum closes as its last dot starts.
+    if (auto close = dyn_cast<CloseOp>(op)) {
+      unsigned last = stepOf[&op] = stepOf.lookup(close.getSum().getDefiningOp());
+      steps[last].ops.push_back(&op);
+      continue;
+    }
+    if (cast.multiplies && isa<TensorDotOp>(op))
+      groups = together;
     Cost cost = getCost(&op, target, groups);
+    for (Value operand : op.getOperands())
+      if (Operation *read = operand.getDefiningOp(); read && isConsumedAtOnce(read))
+        cost += getCost(read, target, groups);
     // A generated tile is computed for its first user.
     for (SmallVector<Value> work(op.getOperands()); !work.empty();) {
       Value value = work.pop_back_val();
@@ -220,19 +245,26 @@ std::vector<Location> LoopModel::getLocations() const {
 
 void LoopModel::addSteps() {
   llvm::StringMap<unsigned> counts;
+  unsigned choices = 1;
   for (const Step &step : steps) {
     Operation *op = step.ops.front();
     scheduling::Step &added = problem.steps.emplace_back();
     StringRef kind = findCostliest(step.ops, target)->getName().stripDialect();
     added.name = (kind + "." + Twine(counts[kind]++)).str();
     bool loads = isLoaders(problem.steps.size() - 1);
-    added.roles = {loads ? kLoaderRole : kComputerRole};
+    // The roles that compute are alike, so the first step may as well be in the first.
+    if (loads || isMultipliers(problem.steps.size() - 1))
+      added.roles = {loads ? kLoaderRole : kMultiplierRole};
+    else
+      llvm::append_range(added.roles,
+                         llvm::seq(computer, computer + std::exchange(choices, cast.computers)));
     added.late = isa<WaitOp>(op);
     added.busy = step.cost.getBusy();
     if (added.busy)
       added.unit = llvm::to_underlying(step.cost.getUnit());
     // Warps that alternate wait for their reads at the next barrier.
-    bool onlyStarts = isa<MmaOp>(op) || loads || (isa<OperandOp>(op) && !target.alternates);
+    bool onlyStarts =
+        isa<MmaOp, TensorDotOp>(op) || loads || (isa<OperandOp>(op) && !target.alternates);
     auto fetch = dyn_cast<FetchOp>(op);
     onlyStarts |= fetch && fetch.getPath() == CopyPath::Engine;
     added.hold = onlyStarts ? target.latencies.issue : std::max<int64_t>(added.busy, 1);
@@ -240,9 +272,24 @@ void LoopModel::addSteps() {
       added.hold = target.latencies.fetch;
     else if (hidesDot(*op))
       added.hold = llvm::sum_of(step.cost.cycles, step.cost.latency + 1);
-    if (!target.hasRoles() && !runsAhead(op) && problem.roles[kComputerRole].stages > 1)
+    if (!target.hasRoles() && !runsAhead(op) && problem.roles[computer].stages > 1)
       added.pins.stage = 1;
   }
+}
+
+std::optional<int64_t> LoopModel::getCrossingBytes(unsigned from, unsigned to) const {
+  std::optional<int64_t> bytes;
+  for (Operation *op : steps[from].ops) {
+    for (Value result : op->getResults()) {
+      if (!llvm::is_contained(llvm::make_first_range(findUsers(result)), to))
+        continue;
+      if (!hasLayout(result.getType()) || !isSmall(result.getType()))
+        return std::nullopt;
+      SharedType staged = getStagingType(llvm::cast<RankedTensorType>(result.getType()));
+      bytes = bytes.value_or(0) + (kStages + 1) * (getSlotBytes(staged) + 2 * target.barrierBytes);
+    }
+  }
+  return bytes;
 }
 
 void LoopModel::addDependence(unsigned from, unsigned to, int64_t distance) {
@@ -258,13 +305,20 @@ void LoopModel::addDependence(unsigned from, unsigned to, int64_t distance) {
     if (is<MmaOp>(to))
       dependence.latency = cost.getBusy();
   }
+  if (is<TensorDotOp>(from) && is<TensorDotOp>(to))
+    dependence.latency = cost.getBusy();
   dependence.latency = std::max<int64_t>(dependence.latency, 1);
-  dependence.wantsSlack =
-      is<MmaOp>(from) != is<MmaOp>(to) || (is<OperandOp>(from) && is<WarpDotOp>(to));
-  dependence.joint = is<StageOp>(from) || (is<FetchOp>(from) && !isLoaders(from)) ||
+  dependence.wantsSlack = is<MmaOp, TensorDotOp>(from) != is<MmaOp, TensorDotOp>(to) ||
+                          (is<OperandOp>(from) && is<WarpDotOp>(to));
+  dependence.joint = is<StageOp, TensorDotOp>(from) || (is<FetchOp>(from) && !isLoaders(from)) ||
                      (is<tile::AccessOpInterface>(from) && is<tile::AccessOpInterface>(to));
-  if (isLoaders(from) || isLoaders(to))
+  if (isLoaders(from) || isLoaders(to) || isMultipliers(from) || isMultipliers(to)) {
     dependence.crossing = 0;
+  } else if (std::optional<int64_t> bytes =
+                 cast.computers > 1 ? getCrossingBytes(from, to) : std::nullopt) {
+    dependence.crossing = target.latencies.barrier + target.latencies.shared;
+    dependence.crossingBytes = *bytes;
+  }
   problem.dependences.push_back(dependence);
 }
 
@@ -299,6 +353,13 @@ void LoopModel::addValues() {
         value.registers = countRegisters(result.getType());
         if (auto tile = dyn_cast<SharedType>(result.getType()))
           value.bytes = getSlotBytes(tile) + 2 * target.barrierBytes;
+        if (int64_t columns = getSlotColumns(result.getType(), target)) {
+          value.bytes = columns * target.matrix.m * kColumnBytes;
+          value.inTensorMemory = true;
+        }
+        // A sum has its slot from its first dot on.
+        if (auto close = dyn_cast<CloseOp>(op))
+          value.producer = stepOf.lookup(*findOpening(close.getSum())->user_begin());
         if (value.bytes && runsAhead(op) && !isGridLoop(loop))
           value.depth = getMapping(op).getStages();
         // With one role, the rings that hold a tile only briefly share their memory.
@@ -315,14 +376,16 @@ void LoopModel::addValues() {
         }
         if (allChained && isa<MmaOp>(op) && value.uses.empty())
           resident += value.registers;
-        bool counts = value.bytes ||
-                      (value.registers >= kLeastValueRegisters && !(allChained && isa<MmaOp>(op)));
-        if (counts && !value.uses.empty())
+        bool counts =
+            value.bytes || (!isSmall(result.getType()) && !(allChained && isa<MmaOp>(op)));
+        if (counts && !value.uses.empty()) {
           problem.values.push_back(value);
+          makers.push_back(op);
+        }
       }
     }
   }
   for (auto [step, added] : llvm::zip(steps, problem.steps))
-    if (isMatrixDot(step.ops.front()) || hidesDot(*step.ops.front()))
+    if (cast.multiplies ? added.roles.front() == computer : holdsMatrixDot(step.ops.front()))
       added.resident = std::exchange(resident, 0);
 }

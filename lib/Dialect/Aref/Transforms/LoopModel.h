@@ -3,6 +3,8 @@
 #ifndef RADDLE_LIB_DIALECT_AREF_TRANSFORMS_LOOPMODEL_H
 #define RADDLE_LIB_DIALECT_AREF_TRANSFORMS_LOOPMODEL_H
 
+#include "Partition.h"
+
 #include "raddle/Dialect/Aref/Transforms/Costs.h"
 #include "raddle/Dialect/Aref/Transforms/Schedule.h"
 #include "raddle/Scheduling/Problem.h"
@@ -12,14 +14,15 @@
 namespace raddle::aref {
 
 /// With one role, the loader stands for the streams, which need no thread once they have started.
-constexpr unsigned kLoaderRole = 0, kComputerRole = 1;
+constexpr unsigned kLoaderRole = 0, kMultiplierRole = 1;
 
 /// What a loop may use.
 struct LoopBudget {
+  Cast cast;
   int64_t groups;
   /// For tiles, in each thread that computes.
   int64_t registers;
-  int64_t sharedBytes;
+  int64_t sharedBytes, columns;
 };
 
 /// A step is an op that costs time, with the cheap ops that follow from it. Scalars, generated
@@ -33,7 +36,10 @@ public:
 
   std::vector<mlir::Location> getLocations() const;
 
+  /// It always has a loader. The cast's other roles follow.
   scheduling::Problem problem;
+  /// The first role that computes.
+  unsigned computer;
   /// Whether steps or groups were merged, or a step hides a dot, which rules out some schedules.
   bool coarse = false;
 
@@ -70,6 +76,12 @@ private:
   llvm::SmallVector<llvm::SmallVector<unsigned>> findPhases(const scheduling::Schedule &schedule,
                                                             llvm::ArrayRef<unsigned> order) const;
   bool isLoaders(unsigned step) const;
+  bool isMultipliers(unsigned step) const;
+  /// The shared memory for what `from` would send `to` in another role, if that is little.
+  std::optional<int64_t> getCrossingBytes(unsigned from, unsigned to) const;
+  /// A stage and an offset for each step, which put those of all roles in one sequence.
+  llvm::SmallVector<Time> getTimes(const scheduling::Schedule &schedule,
+                                   llvm::ArrayRef<unsigned> placed) const;
   /// Whether `fill` works for a later iteration than its readers.
   bool runsAhead(mlir::Operation *fill) const;
 
@@ -83,6 +95,7 @@ private:
 
   mlir::scf::ForOp loop;
   const Target &target;
+  Cast cast;
   /// The kernel's fetches that have a role of their own. With one role, the loop's streams that run
   /// ahead, and all that they need.
   llvm::DenseSet<mlir::Operation *> free;
@@ -95,6 +108,8 @@ private:
   llvm::DenseMap<mlir::Operation *, llvm::SmallVector<Dependence>> incoming;
   llvm::SmallVector<Step, 0> steps;
   llvm::DenseMap<mlir::Operation *, unsigned> stepOf;
+  /// For each value of the problem.
+  llvm::SmallVector<mlir::Operation *> makers;
   llvm::DenseMap<mlir::Value, bool> generated;
 };
 

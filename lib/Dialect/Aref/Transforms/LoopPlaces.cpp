@@ -1,7 +1,6 @@
 // Writes a solved schedule on a loop's ops, as a person would write one by hand.
 
 #include "LoopModel.h"
-#include "Partition.h"
 
 #include "raddle/Analysis/ValueFlow.h"
 
@@ -27,7 +26,7 @@ static bool touchesWritten(Operation *root) {
 /// to keep them apart, and they can share the others instruction by instruction.
 SmallVector<SmallVector<unsigned>> LoopModel::findSections(const Schedule &schedule,
                                                            ArrayRef<unsigned> order) const {
-  int64_t groups = problem.roles[kComputerRole].groups, other = 0;
+  int64_t groups = problem.roles[computer].groups, other = 0;
   for (unsigned step : order) {
     // These need all groups at once.
     if (Operation *op = steps[step].ops.front();
@@ -36,7 +35,7 @@ SmallVector<SmallVector<unsigned>> LoopModel::findSections(const Schedule &sched
       return {};
     other += is<MmaOp>(step) ? 0 : groups * problem.steps[step].busy;
   }
-  if (groups == 1 || other * kLeastShareForTurns < schedule.ii)
+  if (groups == 1 || target.hasTensorMemory() || other * kLeastShareForTurns < schedule.ii)
     return {};
 
   auto dots = llvm::filter_to_vector(order, [&](unsigned step) { return is<MmaOp>(step); });
@@ -77,7 +76,7 @@ SmallVector<SmallVector<unsigned>> LoopModel::findSections(const Schedule &sched
 /// While one group is in a run of dots, the other does all that lies between two runs.
 SmallVector<SmallVector<unsigned>> LoopModel::findPhases(const Schedule &schedule,
                                                          ArrayRef<unsigned> order) const {
-  if (problem.roles[kComputerRole].groups == 1 || !isInnermost(loop) ||
+  if (problem.roles[computer].groups == 1 || !isInnermost(loop) ||
       touchesWritten(scf::ForOp(loop)) ||
       llvm::any_of(*scf::ForOp(loop).getBody(), [](Operation &op) {
         return op.getNumRegions() && contains<WarpDotOp, FetchOp, StageOp>(&op);
@@ -107,21 +106,49 @@ SmallVector<SmallVector<unsigned>> LoopModel::findPhases(const Schedule &schedul
   return runs;
 }
 
+/// Each role has stages of its own in the solution. Cutting all of them at one time leaves every
+/// role the same sequence of steps, and only moves the head of its body. The best cut is the one
+/// that leaves the least work to be repeated before and after the loop.
+SmallVector<Time> LoopModel::getTimes(const Schedule &schedule, ArrayRef<unsigned> placed) const {
+  auto getStart = [&](unsigned step) { return schedule.places[step].starts.front(); };
+  SmallVector<Time> best;
+  for (auto [step, place] : llvm::enumerate(schedule.places))
+    best.push_back({place.stage, getStart(step) - place.stage * schedule.ii});
+  if (!cast.multiplies || llvm::all_of(placed, [&](unsigned step) { return !best[step].stage; }))
+    return best;
+
+  int64_t first = *llvm::min_element(llvm::map_to_vector(placed, getStart)), least = INT64_MAX;
+  for (unsigned head : placed) {
+    int64_t zero = first - llvm::mod(first - getStart(head), schedule.ii), repeated = 0;
+    SmallVector<Time> times(steps.size());
+    for (unsigned step : placed)
+      times[step] = {(getStart(step) - zero) / schedule.ii, (getStart(step) - zero) % schedule.ii};
+    for (unsigned step : placed) {
+      int64_t span = 0;
+      for (unsigned other : placed)
+        if (schedule.places[other].role == schedule.places[step].role)
+          span = std::max(span, std::abs(times[other].stage - times[step].stage));
+      repeated += span * problem.steps[step].hold;
+    }
+    if (std::exchange(least, std::min(least, repeated)) > repeated)
+      best = times;
+  }
+  return best;
+}
+
 void LoopModel::apply(const Schedule &schedule, unsigned &nextTurn) const {
   auto order = llvm::filter_to_vector(llvm::seq<unsigned>(steps.size()),
                                       [&](unsigned step) { return !isLoaders(step); });
-  auto getOffset = [&](unsigned step) {
-    return schedule.places[step].starts.front() - schedule.places[step].stage * schedule.ii;
-  };
-  llvm::stable_sort(order, [&](unsigned a, unsigned b) { return getOffset(a) < getOffset(b); });
+  SmallVector<Time> times = getTimes(schedule, order);
+  llvm::stable_sort(order, [&](unsigned a, unsigned b) { return times[a].order < times[b].order; });
   for (auto [position, step] : llvm::enumerate(order)) {
-    const Schedule::Place &place = schedule.places[step];
-    // -aref-schedule reports a fetch that the loader cannot make, when it gives that its role.
-    std::optional<unsigned> role;
-    if (!is<FetchOp>(step))
-      role = free.empty() || !target.hasRoles() ? 0 : place.role;
-    for (Operation *op : steps[step].ops)
-      setPlace(op, {role, place.stage, position, {}, {}});
+    for (Operation *op : steps[step].ops) {
+      // -aref-schedule reports a fetch that the loader cannot make, when it gives that its role.
+      std::optional<unsigned> role = getPlace(op).role;
+      if (!is<FetchOp>(step) && !drivesMatrixUnit(op))
+        role = schedule.places[step].role - !cast.loads;
+      setPlace(op, {role, times[step].stage, position, {}, {}});
+    }
   }
   for (ArrayRef<unsigned> section :
        target.hasRoles() ? findSections(schedule, order) : findPhases(schedule, order)) {
@@ -134,7 +161,7 @@ void LoopModel::apply(const Schedule &schedule, unsigned &nextTurn) const {
   }
 
   Builder builder(scf::ForOp(loop).getContext());
-  for (auto [value, depth] : llvm::zip(problem.values, schedule.depths))
-    if (value.bytes && !isStreamed(steps[value.producer].ops.front()))
-      steps[value.producer].ops.front()->setAttr(kSlotsAttr, builder.getI64IntegerAttr(depth));
+  for (auto [value, depth, maker] : llvm::zip(problem.values, schedule.depths, makers))
+    if (value.bytes && !isStreamed(maker))
+      maker->setAttr(kSlotsAttr, builder.getI64IntegerAttr(depth));
 }

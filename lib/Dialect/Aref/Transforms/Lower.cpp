@@ -6,7 +6,6 @@
 #include "raddle/Analysis/ValueFlow.h"
 #include "raddle/Dialect/Aref/Transforms/Passes.h"
 #include "raddle/Dialect/Aref/Transforms/Schedule.h"
-#include "raddle/Dialect/TileGPU/IR/Handover.h"
 #include "raddle/Dialect/TileGPU/IR/WarpGeometry.h"
 #include "raddle/Support/Int.h"
 
@@ -40,6 +39,8 @@ private:
     bool asynchronous;
     /// Whether slots are handed over with the threads' copies in flight.
     bool inFlight = false;
+    /// In tensor memory, where its first slot is.
+    int64_t column = 0;
   };
 
   int64_t countWarps(ArrayRef<int64_t> roles);
@@ -47,6 +48,10 @@ private:
   Value view(ImplicitLocOpBuilder &builder, const Ring &ring, size_t index, Value slot);
   LogicalResult lowerRing(CreateOp create);
   void lowerPut(PutOp put, const Ring &ring, Value slot, Value phase);
+  void lowerReserve(ReserveOp reserve, const Ring &ring, Value slot, Value phase);
+  /// Whether the warps of `role` give back the slots of `ring`, and whether its dots do.
+  std::pair<bool, bool> getReleasers(CreateOp ring, unsigned role);
+  void finishDots(bool multicast);
   void lowerGet(GetOp get, const Ring &ring, Value slot, Value phase);
   void lowerConsumed(ConsumedOp consumed, const Ring &ring);
   void lowerTurns(TurnsOp turns);
@@ -56,6 +61,11 @@ private:
   ImplicitLocOpBuilder top;
   /// With one role, the memory of all rings.
   Value arena;
+  /// The block's tensor memory, and how many columns of it rings have taken.
+  Value tensorMemory;
+  int64_t columns = 0;
+  /// For each role, whether it only starts dots, which one thread does.
+  SmallVector<bool> multipliers;
 };
 } // namespace
 
@@ -94,7 +104,10 @@ Value Lowering::createBarriers(int64_t count, int64_t arrivals) {
 /// With one role, a slot's number is its offset in the arena, and its tiles lie side by side.
 Value Lowering::view(ImplicitLocOpBuilder &builder, const Ring &ring, size_t index, Value slot) {
   ArrayRef<Type> tiles = CreateOp(ring.create).getType().getPayload();
-  auto getBytes = [](Type tile) { return getSlotBytes(cast<SharedType>(tile)); };
+  auto getBytes = [](Type tile) { return getSlotBytes(tile); };
+  if (int64_t width = getSlotColumns(tiles[index], target))
+    return ViewOp::create(builder, tiles[index], tensorMemory,
+                          Int(builder, slot) * width + ring.column);
   if (arena)
     return ViewOp::create(
         builder, tiles[index], arena,
@@ -106,8 +119,29 @@ Value Lowering::view(ImplicitLocOpBuilder &builder, const Ring &ring, size_t ind
                                               arith::IntegerOverflowFlags::nuw));
 }
 
+/// A builder for what one thread does at the position of `builder`.
+static ImplicitLocOpBuilder lead(ImplicitLocOpBuilder &builder) {
+  return ImplicitLocOpBuilder::atBlockEnd(builder.getLoc(),
+                                          &LeaderOp::create(builder).getRegion().emplaceBlock());
+}
+
+/// Only the thread that starts the dots needs the slot, and the others could fall a lap behind.
+void Lowering::lowerReserve(ReserveOp reserve, const Ring &ring, Value slot, Value phase) {
+  ImplicitLocOpBuilder builder(reserve.getLoc(), reserve);
+  Value parity = Int(builder, phase) ^ 1;
+  ImplicitLocOpBuilder leader = lead(builder);
+  AwaitOp::create(leader, ring.empty, slot, parity);
+  for (auto [index, place] : llvm::enumerate(reserve.getPlaces()))
+    place.replaceAllUsesWith(view(builder, ring, index, slot));
+}
+
 void Lowering::lowerPut(PutOp put, const Ring &ring, Value slot, Value phase) {
   ImplicitLocOpBuilder builder(put.getLoc(), put);
+  if (contains<CloseOp>(put)) {
+    ImplicitLocOpBuilder leader = lead(builder);
+    CommitOp::create(leader, ring.full, slot);
+    return;
+  }
   std::pair<bool, bool> workers = getWorkers(put);
   // Waits for the lap before this one, which on the first lap counts as over.
   auto awaitEmpty = [&] { AwaitOp::create(builder, ring.empty, slot, Int(builder, phase) ^ 1); };
@@ -122,7 +156,7 @@ void Lowering::lowerPut(PutOp put, const Ring &ring, Value slot, Value phase) {
         CopyOp::create(builder, fetch.getArray(), fetch.getOffsets(), fetch.getPad(), place,
                        byEngine ? ring.full : Value(), byEngine ? slot : Value(),
                        fetch.getAxesAttr(), fetch.getMulticast(), fetch.getRows(),
-                       fetch.getRowAxesAttr(), isStreamed(fetch))
+                       fetch.getRowAxesAttr(), isStreamed(fetch), ring.inFlight && !byEngine)
             ->setDiscardableAttrs(
                 llvm::filter_to_vector(fetch->getDiscardableAttrs(), [](NamedAttribute attribute) {
                   return attribute.getName() == kSignedAxesAttr;
@@ -149,23 +183,16 @@ void Lowering::lowerPut(PutOp put, const Ring &ring, Value slot, Value phase) {
     fill(/*byEngine=*/true);
   }
   if (workers.second) {
-    Operation *before = put->getPrevNode();
     fill(/*byEngine=*/false);
     ArriveOp::create(builder, ring.full, slot, /*converged=*/false,
-                     ring.asynchronous && !ring.inFlight, /*cluster=*/false);
-    for (Operation *op = before; ring.inFlight && op != put; op = op->getNextNode())
-      if (isa<CopyOp, ArriveOp>(op))
-        op->setAttr(kInFlightAttr, builder.getUnitAttr());
+                     ring.asynchronous && !ring.inFlight, /*cluster=*/false, ring.inFlight);
   }
 }
 
 void Lowering::lowerGet(GetOp get, const Ring &ring, Value slot, Value phase) {
   ImplicitLocOpBuilder builder(get.getLoc(), get);
-  if (target.hasRoles()) {
-    auto await = AwaitOp::create(builder, ring.full, slot, phase);
-    if (ring.inFlight && ring.asynchronous)
-      await->setAttr(kFencedAttr, builder.getUnitAttr());
-  }
+  if (target.hasRoles())
+    AwaitOp::create(builder, ring.full, slot, phase, ring.inFlight && ring.asynchronous);
   get.getBorrow().replaceAllUsesWith(slot);
   for (auto [index, tile] : llvm::enumerate(get.getValues()))
     tile.replaceAllUsesWith(view(builder, ring, index, slot));
@@ -182,6 +209,11 @@ static bool mayUse(Region &scope, CreateOp ring) {
   return result.wasInterrupted();
 }
 
+std::pair<bool, bool> Lowering::getReleasers(CreateOp ring, unsigned role) {
+  return {!multipliers[role],
+          multipliers[role] || mayUse<TensorDotOp>(parallel.getBodies()[role], ring)};
+}
+
 void Lowering::lowerConsumed(ConsumedOp consumed, const Ring &ring) {
   if (!target.hasRoles())
     return consumed.erase();
@@ -194,16 +226,24 @@ void Lowering::lowerConsumed(ConsumedOp consumed, const Ring &ring) {
     previous = previous->getPrevNode();
   bool converged = !threadsRead && isa_and_present<WaitOp>(previous);
 
-  OpBuilder builder(consumed);
-  ArriveOp::create(builder, consumed.getLoc(), ring.empty, consumed->getOperand(1), converged,
-                   threadsRead && ring.asynchronous, create.getMulticast());
+  ImplicitLocOpBuilder builder(consumed.getLoc(), consumed);
+  Value slot = consumed->getOperand(1);
+  auto [byWarps, byDots] = getReleasers(create, *getEnclosingRole(consumed));
+  if (byWarps)
+    ArriveOp::create(builder, ring.empty, slot, converged, threadsRead && ring.asynchronous,
+                     create.getMulticast());
+  if (byDots) {
+    ImplicitLocOpBuilder leader = lead(builder);
+    CommitOp::create(leader, ring.empty, slot, create.getMulticast());
+  }
   consumed.erase();
 }
 
 LogicalResult Lowering::lowerRing(CreateOp create) {
   std::optional<std::pair<bool, bool>> workers;
+  bool closes = false;
   for (Operation *user : create->getUsers()) {
-    if (!isa<PutOp, GetOp, ConsumedOp>(user))
+    if (!isa<PutOp, ReserveOp, GetOp, ConsumedOp>(user))
       return user->emitOpError("cannot take a ring");
     auto put = dyn_cast<PutOp>(user);
     if (!put)
@@ -215,15 +255,19 @@ LogicalResult Lowering::lowerRing(CreateOp create) {
             made, llvm::to_vector_of<Value>(put.getBody()->getTerminator()->getOperands())))
       return put.emitOpError("must hold one tilegpu.fetch or tilegpu.stage for each tile that it "
                              "yields, and nothing else");
-    if (workers && workers != getWorkers(put))
+    if (workers && (workers != getWorkers(put) || closes != contains<CloseOp>(put)))
       return put.emitOpError("must use the same copy paths as the ring's other puts");
     for (FetchOp fetch : put.getOps<FetchOp>())
       if (fetch.getMulticast() && !create.getMulticast())
         return fetch.emitOpError("can multicast only into a multicast ring");
     workers = getWorkers(put);
+    closes = contains<CloseOp>(put);
   }
-  if (!llvm::all_of(create.getType().getPayload(), llvm::IsaPred<SharedType>))
-    return create.emitOpError("can be lowered only if it holds tiles in shared memory");
+  ArrayRef<Type> payload = create.getType().getPayload();
+  bool inTensorMemory = tensorMemory && payload.size() == 1 && isa<TmemType>(payload.front());
+  if (!inTensorMemory && !llvm::all_of(payload, llvm::IsaPred<SharedType>))
+    return create.emitOpError("can be lowered only if it holds tiles in shared memory, or one in "
+                              "tensor memory for dots");
 
   if (!target.hasRoles() && (!create.getOffset() || (workers && workers->first)))
     return create.emitOpError("needs, on ")
@@ -233,7 +277,12 @@ LogicalResult Lowering::lowerRing(CreateOp create) {
   int64_t depth = create.getDepthAttr().getInt();
   int64_t blocks = create.getMulticast() ? getClusterSize(create) : 1;
   top.setLoc(create.getLoc());
-  Ring ring{create, {}, {}, {}, byEngine || mayUse<MmaOp>(*parallel->getParentRegion(), create)};
+  Ring ring{create,
+            {},
+            {},
+            {},
+            byEngine || (!inTensorMemory &&
+                         mayUse<MmaOp, TensorDotOp>(*parallel->getParentRegion(), create))};
   ring.inFlight = target.hasRoles() && llvm::all_of(create->getUsers(), [](Operation *user) {
                     return !isa<PutOp>(user) || gathersAhead(cast<PutOp>(user));
                   });
@@ -246,22 +295,33 @@ LogicalResult Lowering::lowerRing(CreateOp create) {
   if (arena) {
     slots = {depth, create.getOffsetAttr().getInt(), getSlotBytes(create.getType())};
   } else {
-    ring.full =
-        createBarriers(depth, byEngine + (byThreads ? countWarps(create.getProducer()) : 0));
-    ring.empty = createBarriers(depth, blocks * countWarps(create.getConsumers()));
-    for (Type type : create.getType().getPayload()) {
-      auto tile = cast<SharedType>(type);
-      ring.buffers.push_back(AllocOp::create(top, depth * getSlotBytes(tile),
-                                             tile.getLayout().getAlignment(), IntegerAttr()));
+    int64_t releases = 0;
+    for (int64_t role : create.getConsumers()) {
+      auto [byWarps, byDots] = getReleasers(create, role);
+      releases += byWarps * countWarps(role) + byDots;
     }
+    ring.full = createBarriers(
+        depth, closes ? 1 : byEngine + (byThreads ? countWarps(create.getProducer()) : 0));
+    ring.empty = createBarriers(depth, blocks * releases);
+    ring.column =
+        std::exchange(columns, columns + depth * getSlotColumns(create.getType(), target));
+    if (columns > target.matrix.columns)
+      return create.emitOpError("does not fit in tensor memory");
+    for (Type type : payload)
+      if (auto tile = dyn_cast<SharedType>(type))
+        ring.buffers.push_back(AllocOp::create(top, depth * getSlotBytes(tile),
+                                               tile.getLayout().getAlignment(), IntegerAttr()));
   }
 
   for (Operation *user : llvm::make_early_inc_range(create->getUsers()))
     if (auto consumed = dyn_cast<ConsumedOp>(user))
       lowerConsumed(consumed, ring);
-  threadCursor<PutOp>(parallel, create, slots, [&](PutOp put, Value slot, Value phase) {
-    lowerPut(put, ring, slot, phase);
-  });
+  threadCursor(parallel, create, PutOp::getOperationName(), slots,
+               [&](Operation *op, Value slot, Value phase) {
+                 if (auto reserve = dyn_cast<ReserveOp>(op))
+                   return lowerReserve(reserve, ring, slot, phase);
+                 lowerPut(cast<PutOp>(op), ring, slot, phase);
+               });
   threadCursor<GetOp>(parallel, create, slots, [&](GetOp get, Value slot, Value phase) {
     lowerGet(get, ring, slot, phase);
   });
@@ -297,6 +357,38 @@ void Lowering::lowerTurns(TurnsOp turns) {
   turns.erase();
 }
 
+/// A commit must not arrive in a block that has exited, so each role that has made any ends with
+/// one more, which all blocks that it reaches wait for.
+void Lowering::finishDots(bool multicast) {
+  auto roles =
+      llvm::filter_to_vector(llvm::make_pointer_range(parallel.getBodies()), [](Region *role) {
+        return role->walk([](CommitOp) { return WalkResult::interrupt(); }).wasInterrupted();
+      });
+  if (roles.empty())
+    return;
+  Value barrier = createBarriers(1, std::ssize(roles) * (multicast ? getClusterSize(parallel) : 1));
+  for (Region *role : roles) {
+    auto end = ImplicitLocOpBuilder::atBlockEnd(parallel.getLoc(), &role->front());
+    Value zero = Int::i32(end, 0);
+    ImplicitLocOpBuilder leader = lead(end);
+    CommitOp::create(leader, barrier, zero, multicast);
+    AwaitOp::create(leader, barrier, zero, zero);
+  }
+}
+
+/// Gives the whole role to its leader. Threads that waited and never arrived could fall a lap
+/// behind.
+static void leadAll(Block &role, Location loc) {
+  role.walk([](LeaderOp leader) {
+    leader->getBlock()->getOperations().splice(leader->getIterator(),
+                                               leader.getBody()->getOperations());
+    leader.erase();
+  });
+  auto end = ImplicitLocOpBuilder::atBlockEnd(loc, &role);
+  Block::OpListType &ops = role.getOperations(), &own = lead(end).getBlock()->getOperations();
+  own.splice(own.end(), ops, ops.begin(), std::prev(ops.end()));
+}
+
 LogicalResult Lowering::run() {
   Block *kernel = parallel->getBlock();
   auto rings = llvm::to_vector(kernel->getOps<CreateOp>());
@@ -316,10 +408,19 @@ LogicalResult Lowering::run() {
       end = std::max(end, ring.getOffset().value_or(0) + getBytes(ring));
     arena = AllocOp::create(top, end, kBankLineBytes * kSwizzleLines, IntegerAttr());
   }
+  for (Region &role : parallel.getBodies())
+    multipliers.push_back(onlyMultiplies(role));
+  if (target.hasTensorMemory() && contains<TensorDotOp>(parallel))
+    tensorMemory = TensorAllocOp::create(
+        top, AllocOp::create(top, target.barrierBytes, target.barrierBytes, IntegerAttr()));
   for (CreateOp ring : rings)
     if (failed(lowerRing(ring)))
       return failure();
+  finishDots(multicast);
   llvm::for_each(rotations, [&](TurnsOp turns) { lowerTurns(turns); });
+  for (auto [role, multiplies] : llvm::zip(parallel.getBodies(), multipliers))
+    if (multiplies)
+      leadAll(role.front(), parallel.getLoc());
   // A borrow has become the index of its slot.
   forEachValue(parallel, [&](Value value) {
     if (isa<BorrowType>(value.getType()))
@@ -330,9 +431,13 @@ LogicalResult Lowering::run() {
   top.setLoc(parallel.getLoc());
   if (target.hasRoles() && (!rings.empty() || !rotations.empty()))
     SyncOp::create(top, multicast ? Scope::Cluster : Scope::Block, /*relaxed=*/multicast);
+  if (multicast && tensorMemory)
+    SyncOp::create(top, Scope::Block);
   top.setInsertionPointAfter(parallel);
-  if (multicast)
-    SyncOp::create(top, Scope::Cluster);
+  if (multicast || tensorMemory)
+    SyncOp::create(top, multicast ? Scope::Cluster : Scope::Block);
+  if (tensorMemory)
+    TensorFreeOp::create(top, tensorMemory);
   return success();
 }
 

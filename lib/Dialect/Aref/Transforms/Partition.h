@@ -13,6 +13,19 @@ namespace raddle::aref {
 /// tile's role, and so must what depends on it.
 llvm::DenseSet<mlir::Operation *> findFreeFetches(mlir::func::FuncOp kernel);
 
+/// The roles that the compiler gives a kernel, in this order. All but those that compute have one
+/// group.
+struct Cast {
+  /// Whether there is one that fetches, and one that starts the dots in tensor memory.
+  bool loads = false, multiplies = false;
+  unsigned computers = 1;
+
+  static Cast choose(mlir::func::FuncOp kernel, const Target &target);
+  unsigned getFirstComputer() const { return loads + multiplies; }
+  /// Lists the roles on the kernel, and gives the dots theirs.
+  void write(mlir::func::FuncOp kernel, int64_t groups) const;
+};
+
 /// Gives the kernel its roles and each op that needs one a role, and routes through shared memory
 /// the tiles that then pass between roles.
 mlir::LogicalResult assignRoles(mlir::func::FuncOp kernel, int64_t groups, const Target &target);
@@ -38,8 +51,8 @@ void startCopiesEarly(mlir::scf::ForOp loop, const llvm::DenseSet<mlir::Operatio
 
 /// Fills in the register budgets that the roles leave open.
 void assignRegisters(mlir::func::FuncOp kernel, const Target &target);
-/// The budget that the second of the kernel's two roles will get, if the first only fetches.
-int64_t getComputeRegisters(mlir::func::FuncOp kernel, const Target &target);
+/// The budget that each role that computes will get, in a kernel that has this cast.
+int64_t getComputeRegisters(mlir::func::FuncOp kernel, const Cast &cast, const Target &target);
 
 /// Frees the buffers of stores that can pass through a slot instead.
 void storeThroughSlots(mlir::func::FuncOp kernel);

@@ -16,6 +16,8 @@ json::Value aref::getPins(const scheduling::Problem &problem,
     json::Object pins{{"starts", place.starts}};
     if (problem.roles[place.role].stages)
       pins["stage"] = place.stage;
+    if (step.roles.size() > 1)
+      pins["role"] = problem.roles[place.role].name;
     steps[step.name] = std::move(pins);
   }
   return json::Object{{"ii", schedule.ii}, {"steps", std::move(steps)}};
@@ -63,9 +65,19 @@ Error aref::addPins(const json::Value &entry, scheduling::Problem &problem) {
     if (!value)
       continue;
     Expected<const json::Object *> pins =
-        asObject(*value, "step " + step.name, {"stage", "starts"});
+        asObject(*value, "step " + step.name, {"role", "stage", "starts"});
     if (!pins)
       return pins.takeError();
+    std::optional<std::string> role;
+    if (Error error = read(**pins, "role", "a string", role))
+      return error;
+    auto choices =
+        map_to_vector(step.roles, [&](unsigned each) { return problem.roles[each].name; });
+    if (role && !is_contained(choices, *role))
+      return createStringError(formatv("step {0} cannot have the role '{1}'; it can have: {2}",
+                                       step.name, *role, join(choices, ", ")));
+    if (role)
+      step.pins.role = step.roles[find(choices, *role) - choices.begin()];
     if (Error error = read(**pins, "stage", "an integer", step.pins.stage))
       return error;
     std::optional<int64_t> stages = problem.roles[step.roles.front()].stages;

@@ -57,7 +57,7 @@ static int64_t countSlots(scf::ForOp loop, const Target &target) {
   for (Operation &op : *loop.getBody()) {
     if (!fillsShared(&op))
       continue;
-    int64_t bytes = getSlotBytes(cast<SharedType>(op.getResultTypes()[0]));
+    int64_t bytes = getSlotBytes(op.getResultTypes()[0]);
     auto slots = op.getAttrOfType<IntegerAttr>(kSlotsAttr);
     if (isStreamed(&op))
       streamed += bytes;

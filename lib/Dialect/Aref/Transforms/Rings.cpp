@@ -15,7 +15,7 @@ using namespace raddle::tilegpu;
 
 /// Orders are spread by this factor, to make room for the ops added around each.
 static constexpr int64_t kSpread = 5;
-enum Nudge : int8_t { Get = -2, TakeTurn = -1, PassTurn = 1, Consume = 2 };
+enum Nudge : int8_t { Get = -2, Reserve = -1, TakeTurn = -1, PassTurn = 1, Consume = 2 };
 
 namespace {
 /// The steps of a block at which one role first and last uses a ring's tiles.
@@ -57,6 +57,12 @@ static Time getPutTime(const Ring &ring) {
   return *llvm::max_element(llvm::map_to_vector(ring.fills, getTime));
 }
 
+/// When the ring must have an empty slot. A sum takes its slot as it opens.
+static Time getClaimTime(const Ring &ring) {
+  auto close = dyn_cast<CloseOp>(ring.fills.front());
+  return close ? getTime(findOpening(close.getSum())) : getPutTime(ring);
+}
+
 /// Whether `role` starts only dots, all of one iteration, from step `a` to step `b`.
 static bool inOneBatch(unsigned role, Operation *a, Operation *b) {
   auto [from, to] = std::ranges::minmax({getTime(a).order, getTime(b).order});
@@ -64,7 +70,7 @@ static bool inOneBatch(unsigned role, Operation *a, Operation *b) {
     Time time = getTime(&op);
     bool between = from <= time.order && time.order <= to &&
                    (getPlace(&op).role == role || op.getNumRegions());
-    return !between || (isa<MmaOp, OperandOp>(op) && time.stage == getTime(a).stage);
+    return !between || (isa<MmaOp, TensorDotOp, OperandOp>(op) && time.stage == getTime(a).stage);
   });
 }
 
@@ -175,7 +181,7 @@ static SmallVector<Ring> findRings(Block &block) {
 /// the schedule's order is then one way to finish, and roles that only wait on queues finish under
 /// every interleaving if they do under one.
 static int64_t getLeastDepth(const Ring &ring, ArrayRef<Section> sections) {
-  Time put = getPutTime(ring);
+  Time put = getClaimTime(ring);
   int64_t depth = 1;
   for (const auto &[role, span] : ring.spans) {
     Time release = getTime(span.last);
@@ -207,8 +213,9 @@ static FailureOr<CreateOp> createRing(const Ring &ring, ArrayRef<Section> sectio
     if (auto slots = op->removeAttr(kSlotsAttr))
       wished = std::max(wished, cast<IntegerAttr>(slots).getInt());
 
-  // More slots help only where another role can run ahead, to hide the latency of global memory.
-  bool elastic = !pinned && isa<FetchOp>(fill) && fill->getParentOfType<scf::ForOp>() &&
+  // More slots help only where another role can run ahead, to hide the latency of global memory
+  // or to go on multiplying.
+  bool elastic = !pinned && isa<FetchOp, CloseOp>(fill) && fill->getParentOfType<scf::ForOp>() &&
                  !ring.spans.contains(producer);
   bool multicast = llvm::any_of(ring.fills, [](Operation *op) {
     auto fetch = dyn_cast<FetchOp>(op);
@@ -226,21 +233,28 @@ static FailureOr<CreateOp> createRing(const Ring &ring, ArrayRef<Section> sectio
   return create;
 }
 
-/// Whether `ring` stays inside one role and one stage, and holds nothing when `step` runs.
+/// Whether `ring` stays inside one stage, and holds nothing when `step` runs.
 static bool isIdleAt(const Ring &ring, Operation *step) {
-  Time put = getPutTime(ring), time = getTime(step);
-  const auto &[role, span] = *ring.spans.begin();
-  return ring.spans.size() == 1 && getPlace(ring.fills.front()).role == role &&
-         put.stage == time.stage && getTime(span.last).stage == time.stage &&
-         (time < put || getTime(span.last) < time);
+  Time claim = getClaimTime(ring), time = getTime(step);
+  const Span &span = ring.spans.begin()->second;
+  return ring.spans.size() == 1 && claim.stage == time.stage &&
+         getTime(span.last).stage == time.stage && (time < claim || getTime(span.last) < time);
 }
 
 /// Whether two rings can be one. A loop or an arm of an `if` ends with its rings drained, so the
-/// slot and phase of one can run on into another that is not inside it.
-static bool canShare(const Ring &a, CreateOp first, const Ring &b, CreateOp second) {
-  auto isInside = [](const Ring &inner, const Ring &outer) {
-    Operation *step = outer.fills.front()->getBlock()->findAncestorOpInBlock(*inner.fills.front());
-    return step && !(isa<StageOp>(outer.fills.front()) && isIdleAt(outer, step));
+/// slot and phase of one can run on into another that is not inside it. Two of one body can if they
+/// are never in use together, but between roles that costs overlap, so it is done only if
+/// `crowded`.
+static bool canShare(const Ring &a, CreateOp first, const Ring &b, CreateOp second, bool crowded) {
+  auto isInside = [&](const Ring &inner, const Ring &outer) {
+    Operation *fill = outer.fills.front(), *own = inner.fills.front();
+    Operation *step = fill->getBlock()->findAncestorOpInBlock(*own);
+    bool mayShare = isa<TmemType>(fill->getResultTypes()[0])
+                        ? crowded
+                        : isa<StageOp>(fill) && outer.spans.contains(*getPlace(fill).role);
+    auto close = dyn_cast<CloseOp>(own);
+    return step && !(mayShare && isIdleAt(outer, step) &&
+                     (!close || step != own || isIdleAt(outer, findOpening(close.getSum()))));
   };
   auto getPath = [](Operation *fill) {
     auto fetch = dyn_cast<FetchOp>(fill);
@@ -258,6 +272,13 @@ static PutOp connect(const Ring &ring, CreateOp create) {
   auto put = PutOp::create(builder, create.getLoc(), create);
   setPlace(put, {create.getProducer(), {}, {}, {}, {}});
   setTime(put, getPutTime(ring));
+  if (auto close = dyn_cast<CloseOp>(ring.fills.front())) {
+    OpenOp open = findOpening(close.getSum());
+    builder.setInsertionPoint(open);
+    auto reserve = ReserveOp::create(builder, open.getLoc(), create.getType().getPayload(), create);
+    place(reserve, create.getProducer(), getTime(open), Reserve);
+    open.getPlaceMutable().assign(reserve.getPlaces());
+  }
 
   for (const auto &[role, span] : ring.spans) {
     builder.setInsertionPointAfter(put);
@@ -312,6 +333,13 @@ LogicalResult aref::insertRings(func::FuncOp kernel) {
       setTime(&op, {getTime(&op).stage, (getTime(&op).order + 1) * kSpread});
   });
 
+  const Target &target = *requireTarget(kernel);
+  int64_t columns = 0;
+  kernel.walk([&](Operation *op) {
+    columns += fillsShared(op) ? getSlotColumns(op->getResultTypes()[0], target) : 0;
+  });
+  bool crowded = columns > target.matrix.columns;
+
   // Find all rings first: a fill that has moved into its put is no longer a step of its block.
   SmallVector<std::pair<Ring, CreateOp>> rings;
   Block created;
@@ -331,7 +359,7 @@ LogicalResult aref::insertRings(func::FuncOp kernel) {
         return failure();
       for (CreateOp other : created.getOps<CreateOp>()) {
         if (other != *create && llvm::all_of(rings, [&](auto &used) {
-              return used.second != other || canShare(used.first, other, ring, *create);
+              return used.second != other || canShare(used.first, other, ring, *create, crowded);
             })) {
           std::exchange(*create, other).erase();
           break;

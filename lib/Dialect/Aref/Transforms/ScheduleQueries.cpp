@@ -3,6 +3,7 @@
 #include "raddle/Dialect/Aref/Transforms/Schedule.h"
 
 #include "raddle/Analysis/ValueFlow.h"
+#include "raddle/Dialect/TileGPU/IR/Geometry.h"
 
 using namespace mlir;
 using namespace raddle;
@@ -33,9 +34,20 @@ bool aref::needsRole(Operation *op, DenseMap<Value, bool> &generated) {
   if (isa<tile::AccessOpInterface, tile::ItemOp>(op))
     return true;
   return llvm::any_of(op->getResults(), [&](Value result) {
-    return isa<RankedTensorType, tilegpu::SharedType, tilegpu::FutureType>(result.getType()) &&
+    return isa<RankedTensorType, tilegpu::SharedType, tilegpu::TmemType, tilegpu::SumType,
+               tilegpu::FutureType>(result.getType()) &&
            !isGenerated(result, generated);
   });
+}
+
+bool aref::onlyMultiplies(Region &role) {
+  bool multiplies = false, works = false;
+  role.walk([&](Operation *op) {
+    multiplies |= isa<tilegpu::TensorDotOp>(op);
+    works |= isa<tile::AccessOpInterface, TakeTurnOp>(op) ||
+             llvm::any_of(op->getResultTypes(), tilegpu::hasLayout);
+  });
+  return multiplies && !works;
 }
 
 bool aref::isTransit(Operation *op) {
@@ -49,17 +61,46 @@ bool aref::endsTransit(Operation *op) {
   return isTransit(source) || (isa<tilegpu::StageOp>(op) && endsTransit(source));
 }
 
-int64_t aref::getSlotBytes(tilegpu::SharedType tile) {
-  SharedLayout layout = tile.getLayout();
+int64_t aref::getSlotBytes(Type tile) {
+  auto shared = dyn_cast<tilegpu::SharedType>(tile);
+  if (!shared)
+    return 0;
+  SharedLayout layout = shared.getLayout();
   return llvm::divideCeilSigned(layout.getBytes(), layout.getAlignment()) * layout.getAlignment();
 }
 
 int64_t aref::getSlotBytes(RingType ring) {
   int64_t bytes = 0;
-  for (Type type : ring.getPayload())
-    if (auto tile = dyn_cast<tilegpu::SharedType>(type))
-      bytes += getSlotBytes(tile);
+  for (Type tile : ring.getPayload())
+    bytes += getSlotBytes(tile);
   return bytes;
+}
+
+int64_t aref::getSlotColumns(Type tile, const Target &target) {
+  auto stored = dyn_cast<tilegpu::TmemType>(tile);
+  if (!stored)
+    return 0;
+  int64_t blocks = tilegpu::getLayout(stored.getValue()).getExtent(0) / target.matrix.m;
+  int64_t step = target.matrix.nStep;
+  return llvm::divideCeilSigned(blocks * tilegpu::getBlockColumns(stored.getValue()), step) * step;
+}
+
+int64_t aref::getSlotColumns(RingType ring, const Target &target) {
+  int64_t columns = 0;
+  for (Type tile : ring.getPayload())
+    columns += getSlotColumns(tile, target);
+  return columns;
+}
+
+tilegpu::OpenOp aref::findOpening(Value sum) {
+  while (true) {
+    if (auto dot = sum.getDefiningOp<tilegpu::TensorDotOp>())
+      sum = dot.getAcc();
+    else if (sum.getDefiningOp<scf::ForOp>())
+      sum = getMergedValues(sum).back();
+    else
+      return sum.getDefiningOp<tilegpu::OpenOp>();
+  }
 }
 
 llvm::MapVector<unsigned, SmallVector<Section>> aref::getSections(Block &block) {

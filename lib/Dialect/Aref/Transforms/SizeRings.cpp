@@ -27,6 +27,41 @@ struct SizeRings : aref::impl::ArefSizeRingsPassBase<SizeRings> {
 };
 } // namespace
 
+/// Gives rings in tensor memory what the solver asked for, and then a second slot each, so that the
+/// matrix unit can go on while a sum is read.
+static LogicalResult sizeTensorRings(ArrayRef<CreateOp> all, const Target &target, int64_t &bytes) {
+  auto getColumns = [&](CreateOp ring) { return getSlotColumns(ring.getType(), target); };
+  auto rings = llvm::filter_to_vector(all, getColumns);
+  int64_t spare = target.matrix.columns;
+  for (CreateOp ring : rings)
+    spare -= getColumns(ring) * ring.getDepthAttr().getInt();
+  if (spare < 0) {
+    CreateOp largest = *std::ranges::max_element(rings, {}, getColumns);
+    return largest.emitError("the kernel needs ")
+           << target.matrix.columns - spare << " columns of tensor memory, " << -spare
+           << " more than the " << target.matrix.columns << " that " << target.name
+           << " has; the largest part is the ring of this tile, with " << largest.getDepth()
+           << " x " << getColumns(largest) << " columns; use a smaller tile";
+  }
+  for (bool wished : {true, false}) {
+    for (CreateOp ring : rings) {
+      auto wish = ring->getAttrOfType<IntegerAttr>(kSlotsAttr);
+      uint64_t depth = wished ? (wish ? wish.getInt() : 1) : (ring.getElastic() ? kOuterSlots : 1);
+      while (ring.getDepth() < depth && getColumns(ring) <= spare &&
+             bytes + 2 * target.barrierBytes <= target.sharedBytes) {
+        spare -= getColumns(ring);
+        bytes += 2 * target.barrierBytes;
+        ring.setDepth(ring.getDepth() + 1);
+      }
+    }
+  }
+  for (CreateOp ring : rings) {
+    ring.setElastic(false);
+    ring->removeAttr(kSlotsAttr);
+  }
+  return success();
+}
+
 void SizeRings::runOnOperation() {
   func::FuncOp kernel = getOperation();
   const Target *target = tilegpu::requireTarget(kernel);
@@ -47,6 +82,10 @@ void SizeRings::runOnOperation() {
   for (TurnsOp turns : kernel.getOps<TurnsOp>())
     for (int64_t role : turns.getRoles())
       used += roles[role].getGroups() * target->barrierBytes;
+  // Tensor memory is taken through a word of shared memory, and given back after a barrier.
+  used += contains<tilegpu::TensorDotOp>(kernel) ? 2 * target->barrierBytes : 0;
+  if (failed(sizeTensorRings(rings, *target, used)))
+    return signalPassFailure();
 
   if (used > target->sharedBytes && !rings.empty()) {
     reportShortage(rings, used, *target);

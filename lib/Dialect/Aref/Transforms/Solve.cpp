@@ -20,7 +20,7 @@ using namespace raddle;
 using namespace raddle::aref;
 using namespace raddle::tilegpu;
 
-/// Room for the barriers of turns.
+/// Room for the barriers of turns, or for those of tensor memory.
 static constexpr int64_t kTurnBytes = 256;
 static constexpr int64_t kManyDots = 3;
 /// One stage is kept if its period passes the units' bound by at most one part in this many.
@@ -36,28 +36,42 @@ static SmallVector<scf::ForOp> findLoops(func::FuncOp kernel) {
   return llvm::to_vector(loops);
 }
 
-/// The shared memory that is left for the rings of `loop`.
-static int64_t getRoom(func::FuncOp kernel, scf::ForOp loop, const Target &target) {
-  if (!target.hasRoles())
-    return getRoomInArena(loop, target);
+/// Visits the tiles that keep memory from the rings of `loop`, with their numbers of slots.
+static void forEachOtherTile(scf::ForOp loop, function_ref<void(Type, int64_t)> visit) {
   // Consecutive loops with tiles of one type take turns in one ring.
   llvm::SmallDenseSet<Type> own;
   for (Operation &op : *loop.getBody())
     if (fillsShared(&op))
       own.insert(op.getResultTypes()[0]);
-  int64_t room = target.sharedBytes - kTurnBytes;
-  kernel.walk([&](Operation *op) {
-    if (auto alloc = dyn_cast<AllocOp>(op))
-      room -= alloc.getBytesAttr().getInt();
+  loop->getParentOfType<func::FuncOp>().walk([&](Operation *op) {
     if (!fillsShared(op) || op->getParentOp() == loop)
       return;
-    auto tile = cast<SharedType>(op->getResultTypes()[0]);
+    Type tile = op->getResultTypes()[0];
     if (getInnerLoop(op) && !op->getParentOp()->isAncestor(loop) && !loop->isAncestor(op) &&
         own.contains(tile))
       return;
     auto slots = op->getAttrOfType<IntegerAttr>(kSlotsAttr);
-    room -= (slots ? slots.getInt() : 1) * (getSlotBytes(tile) + 2 * target.barrierBytes);
+    visit(tile, slots ? slots.getInt() : 1);
   });
+}
+
+/// The shared memory that is left for the rings of `loop`.
+static int64_t getRoom(func::FuncOp kernel, scf::ForOp loop, const Target &target) {
+  if (!target.hasRoles())
+    return getRoomInArena(loop, target);
+  int64_t room = target.sharedBytes - kTurnBytes;
+  kernel.walk([&](AllocOp alloc) { room -= alloc.getBytesAttr().getInt(); });
+  forEachOtherTile(loop, [&](Type tile, int64_t slots) {
+    room -= slots * (getSlotBytes(tile) + 2 * target.barrierBytes);
+  });
+  return room;
+}
+
+/// The same in columns of tensor memory.
+static int64_t getColumns(scf::ForOp loop, const Target &target) {
+  int64_t room = target.matrix.columns;
+  forEachOtherTile(loop,
+                   [&](Type tile, int64_t slots) { room -= slots * getSlotColumns(tile, target); });
   return room;
 }
 
@@ -66,7 +80,7 @@ static int64_t getPipelinedBytes(scf::ForOp loop) {
   int64_t bytes = 0;
   for (Operation &op : *loop.getBody())
     if (fillsShared(&op))
-      bytes += getSlotBytes(cast<SharedType>(op.getResultTypes()[0])) *
+      bytes += getSlotBytes(op.getResultTypes()[0]) *
                (isa<FetchOp>(op) ? getMapping(loop).getStages().value_or(2) : 1);
   return bytes;
 }
@@ -93,8 +107,9 @@ static scheduling::Bound getUnitBound(const scheduling::Problem &problem) {
 /// A second stage triples the code, and holds more registers than the model counts. A body with
 /// many dots can often keep the matrix unit busy without one.
 static llvm::Expected<scheduling::Solution>
-solveInFewStages(scheduling::Problem &problem, const scheduling::SolverOptions &options) {
-  std::optional<int64_t> &stages = problem.roles[kComputerRole].stages;
+solveInFewStages(LoopModel &model, const scheduling::SolverOptions &options) {
+  scheduling::Problem &problem = model.problem;
+  std::optional<int64_t> &stages = problem.roles[model.computer].stages;
   auto waits = llvm::count_if(problem.steps, [](const auto &step) { return step.late; });
   if (stages > 1 && waits >= kManyDots && !options.seed) {
     std::optional<int64_t> most = std::exchange(stages, 1);
@@ -138,7 +153,7 @@ LogicalResult Solve::solveLoop(scf::ForOp loop, const Target &target, LoopBudget
                                size_t index, const llvm::json::Value &pins, unsigned &nextTurn) {
   double start = getThreadSeconds();
   LoopModel model(loop, target, budget);
-  int64_t needed = scheduling::countRegistersInSequence(model.problem, kComputerRole);
+  int64_t needed = scheduling::countRegistersInSequence(model.problem, model.computer);
   if (llvm::Error error = addPins(pins, model.problem))
     return emitError(loop.getLoc(), "the mapping does not fit this loop: ")
            << llvm::toString(std::move(error));
@@ -146,13 +161,13 @@ LogicalResult Solve::solveLoop(scf::ForOp loop, const Target &target, LoopBudget
   scheduling::SolverOptions options = {mapping.getWork().value_or(0),
                                        mapping.getOptima().value_or(1), mapping.getSeed(),
                                        /*explains=*/needed <= budget.registers};
-  std::optional<int64_t> stages = model.problem.roles[kComputerRole].stages;
-  llvm::Expected<scheduling::Solution> solution = solveInFewStages(model.problem, options);
+  std::optional<int64_t> stages = model.problem.roles[model.computer].stages;
+  llvm::Expected<scheduling::Solution> solution = solveInFewStages(model, options);
   // Program order would take these registers too, and the assembler has the last word on them.
   bool exceeds = !solution && !options.explains;
   if (exceeds) {
     llvm::consumeError(solution.takeError());
-    model.problem.roles[kComputerRole].registers = needed;
+    model.problem.roles[model.computer].registers = needed;
     // The work is spent, which leaves what can be found without a search.
     options = {pins.getAsNull() ? 1 : options.workLimit, /*count=*/1, /*seed=*/std::nullopt};
     solution = scheduling::solve(model.problem, options);
@@ -170,7 +185,7 @@ LogicalResult Solve::solveLoop(scf::ForOp loop, const Target &target, LoopBudget
     reportFallback(loop, "the mapping's cycles do not hold for this loop, which keeps their order");
   // Nothing is proved of the schedules that the problem leaves out, but that they need the units.
   bool narrowed = model.coarse || mapping.getReserve() || exceeds ||
-                  (model.problem.roles[kComputerRole].stages != stages &&
+                  (model.problem.roles[model.computer].stages != stages &&
                    solution->schedules.front().ii > solution->bound.ii);
   if (model.coarse)
     solution->bound = getUnitBound(model.problem);
@@ -180,7 +195,7 @@ LogicalResult Solve::solveLoop(scf::ForOp loop, const Target &target, LoopBudget
   double seconds = getThreadSeconds() - start;
   if (solved)
     solved->push_back({loop, model.problem, *solution, model.getLocations(), seconds, index,
-                       !pins.getAsNull(), narrowed});
+                       !pins.getAsNull(), narrowed, budget.cast.loads});
   return success();
 }
 
@@ -205,22 +220,30 @@ LogicalResult Solve::solveKernel(func::FuncOp kernel, const Target &target) {
   llvm::stable_sort(
       loops, [&](scf::ForOp a, scf::ForOp b) { return getHeat(a, target) > getHeat(b, target); });
 
-  MLIRContext *context = &getContext();
-  bool hasLoader = target.hasRoles() && !findFreeFetches(kernel).empty();
-  SmallVector<Attribute> roles(hasLoader, RoleAttr::get(context, 1, std::nullopt));
-  roles.push_back(RoleAttr::get(context, groups.getInt(), std::nullopt));
-  kernel->setAttr(kRolesAttr, ArrayAttr::get(context, roles));
-  int64_t registers =
-      hasLoader ? getComputeRegisters(kernel, target) : target.getEntryRegisters(groups.getInt());
-  registers -= target.registers.reserve + mapping.getReserve().value_or(0);
+  // With dots out of their hands, two small roles can share the rest, and the hottest loop decides.
+  Cast cast = Cast::choose(kernel, target);
+  cast.computers += cast.multiplies && groups.getInt() == 1;
+  cast.write(kernel, groups.getInt());
   if (!isGridLoop(loops.front()) &&
       getRoom(kernel, loops.front(), target) < getPipelinedBytes(loops.front()))
     storeThroughSlots(kernel);
   unsigned nextTurn = 0;
-  for (auto [index, loop] : llvm::enumerate(loops))
-    if (failed(solveLoop(loop, target, {groups.getInt(), registers, getRoom(kernel, loop, target)},
-                         index, index < pins.size() ? pins[index] : nullptr, nextTurn)))
+  for (auto [index, loop] : llvm::enumerate(loops)) {
+    int64_t registers = cast.getFirstComputer() ? getComputeRegisters(kernel, cast, target)
+                                                : target.getEntryRegisters(groups.getInt());
+    registers -= target.registers.reserve + mapping.getReserve().value_or(0);
+    LoopBudget budget = {cast, groups.getInt(), registers, getRoom(kernel, loop, target),
+                         getColumns(loop, target)};
+    if (failed(solveLoop(loop, target, budget, index, index < pins.size() ? pins[index] : nullptr,
+                         nextTurn)))
       return failure();
+    if (index == 0 && cast.computers > 1 && llvm::none_of(*loop.getBody(), [&](Operation &op) {
+          return getPlace(&op).role > cast.getFirstComputer();
+        })) {
+      cast.computers = 1;
+      cast.write(kernel, groups.getInt());
+    }
+  }
   return success();
 }
 

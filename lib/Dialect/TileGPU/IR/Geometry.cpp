@@ -41,7 +41,15 @@ RegisterLayout MatrixTiling::getAccumulatorLayout() const {
 }
 
 RegisterLayout MatrixTiling::getOperandLayout(int64_t k) const {
-  return repeatFragment(*this, k, kReplicated);
+  if (!target->hasTensorMemory())
+    return repeatFragment(*this, k, kReplicated);
+  // There the matrix unit reads what all groups have written, so each writes a part.
+  int64_t step = target->matrix.nStep;
+  return repeatFragment(*this, llvm::divideCeilSigned(k, groupsN * step) * step, /*groupAxis=*/1);
+}
+
+int64_t tilegpu::getBlockColumns(RankedTensorType tile) {
+  return getLayout(tile).getExtent(1) * tile::getElementBytes(tile.getElementType()) / kColumnBytes;
 }
 
 RegisterLayout tilegpu::getOperandLayout(Operation *op, const RegisterLayout &result) {
@@ -196,6 +204,8 @@ std::optional<SharedLayout> tilegpu::getStoreBox(RankedTensorType tile, int inne
   int outer = 1 - innerAxis;
   int64_t elementBytes = tile::getElementBytes(tile.getElementType());
   int64_t lineBytes = std::gcd(layout.getWarpRun(innerAxis) * elementBytes, kBankLineBytes);
+  while (lineBytes > kChunkBytes && lineBytes * laneSpan[outer] > kStoreBoxBytes)
+    lineBytes /= 2;
   Coordinate box(2, lineBytes / elementBytes);
   box[outer] = findDivisor(layout.getWarpRun(outer), std::lcm(laneSpan[outer], kSwizzleLines),
                            [&](int64_t lines) { return lines * lineBytes <= kStoreBoxBytes; });

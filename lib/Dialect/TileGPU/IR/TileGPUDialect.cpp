@@ -31,7 +31,7 @@ static constexpr std::array<StringRef, 3> kHardwareNames = {"reg", "lane", "warp
 
 void TileGPUDialect::initialize() {
   addAttributes<RegistersAttr, MappingAttr>();
-  addTypes<SharedType, FutureType, MemoryType>();
+  addTypes<SharedType, TmemType, SumType, FutureType, MemoryType>();
   addOperations<
 #define GET_OP_LIST
 #include "raddle/Dialect/TileGPU/IR/TileGPUOps.cpp.inc"
@@ -111,6 +111,25 @@ RankedTensorType tilegpu::withLayout(ShapedType tile, const RegisterLayout &layo
 LogicalResult FutureType::verify(function_ref<InFlightDiagnostic()> emitError,
                                  RankedTensorType value) {
   return hasLayout(value) ? success() : emitError() << "a future holds a tile with a layout";
+}
+
+//===--- Tensor memory ------------------------------------------------------------------------===//
+
+LogicalResult TmemType::verify(function_ref<InFlightDiagnostic()> emitError,
+                               RankedTensorType value) {
+  if (hasLayout(value) && value.getRank() == 2 && tile::isElement(value.getElementType()) &&
+      llvm::is_contained({2, 4}, tile::getElementBytes(value.getElementType())))
+    return success();
+  return emitError() << "tensor memory holds tiles of rank 2 with a layout, of 16 or 32 bits";
+}
+
+ShapedType TmemType::cloneWith(std::optional<ArrayRef<int64_t>> shape, Type element) const {
+  return getValue().cloneWith(shape, element);
+}
+
+LogicalResult SumType::verify(function_ref<InFlightDiagnostic()> emitError,
+                              RankedTensorType value) {
+  return TmemType::verify(emitError, value);
 }
 
 //===--- Shared tiles -------------------------------------------------------------------------===//
@@ -325,6 +344,11 @@ bool tilegpu::isStreamed(Operation *op) {
     return fetch.getPath() == CopyPath::Stream;
   auto copy = dyn_cast<CopyOp>(op);
   return copy ? copy.getPath() == CopyPath::Stream : op->hasAttr(kStreamedAttr);
+}
+
+bool tilegpu::holdsMatrixDot(Operation *root) {
+  return root->walk([](Operation *op) -> WalkResult { return failure(isMatrixDot(op)); })
+      .wasInterrupted();
 }
 
 void tilegpu::reportFallback(Operation *op, const Twine &reason) {

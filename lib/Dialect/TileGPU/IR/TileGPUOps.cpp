@@ -1,6 +1,5 @@
 // Verifiers and value ranges of the tilegpu ops.
 
-#include "raddle/Dialect/TileGPU/IR/Adding.h"
 #include "raddle/Dialect/TileGPU/IR/Geometry.h"
 
 #include "mlir/IR/TypeUtilities.h"
@@ -67,6 +66,8 @@ LogicalResult FetchOp::verify() { return verifyCopy(*this); }
 LogicalResult CopyOp::verify() {
   if (!getBarriers() != !getIndex())
     return emitOpError("needs both barriers and an index, or neither");
+  if (getInFlight() && getPath() != CopyPath::Threads)
+    return emitOpError("can be in flight only as a copy by threads");
   return verifyCopy(*this);
 }
 
@@ -136,6 +137,31 @@ LogicalResult MmaOp::verify() {
   if (getTransposeA() && !isa<SharedType>(getA().getType()))
     return emitOpError("can transpose only an operand in shared memory");
   return success();
+}
+
+LogicalResult TensorDotOp::verify() {
+  if (failed(verifyOperands(*this, getAccumulatorType())))
+    return failure();
+  if (!isMatrixElement(getB().getType().getElementType()))
+    return emitOpError("needs operands of i8, or of floats of up to 32 bits");
+  if (getTransposeA() && !isa<SharedType>(getA().getType()))
+    return emitOpError("can transpose only an operand in shared memory");
+  return success();
+}
+
+/// A tile in tensor memory has one layout, in which it is written, summed and read.
+static LogicalResult verifyTmem(Operation *op, Value stored, Type tile) {
+  auto type = dyn_cast_if_present<TmemType>(stored ? stored.getType() : Type());
+  if (!type || type.getValue() == tile)
+    return success();
+  return op->emitOpError("needs ") << type.getValue() << ", which is what that tensor memory holds";
+}
+
+LogicalResult OpenOp::verify() { return verifyTmem(*this, getPlace(), getType().getValue()); }
+LogicalResult StageOp::verify() { return verifyTmem(*this, getResult(), getSource().getType()); }
+LogicalResult ReadOp::verify() { return verifyTmem(*this, getSource(), getType()); }
+LogicalResult WriteOp::verify() {
+  return verifyTmem(*this, getDestination(), getSource().getType());
 }
 
 LogicalResult OperandOp::verify() {

@@ -192,7 +192,13 @@ static MemRefType getViewType(tile::ViewOp view) {
                          source.getMemorySpace());
 }
 
-/// A schedule says nothing of what is computed, so one for several roles can be left out.
+/// A schedule says nothing of what is computed, so one for another kind of chip can be left out.
+static void dropSchedule(func::FuncOp kernel, const Twine &reason) {
+  reportFallback(kernel, "the schedule written in this kernel is not used, because " + reason);
+  kernel->removeAttr(aref::kRolesAttr);
+  kernel.walk([](Operation *op) { op->removeAttr(aref::kPlaceAttr); });
+}
+
 static LogicalResult fitToOneRole(func::FuncOp kernel, const Target &target) {
   MappingAttr mapping = getMapping(kernel);
   if (mapping.getSpecialize() == true || mapping.getRegisters())
@@ -204,11 +210,17 @@ static LogicalResult fitToOneRole(func::FuncOp kernel, const Target &target) {
   if (kernel->hasAttr(kGroupsAttr) || contains<aref::ParallelOp>(kernel))
     return kernel.emitError("the kernel has several roles, but on ")
            << target.name << " all warps run one";
-  reportFallback(kernel, "the schedule written in this kernel is not used, because on " +
-                             target.name + " all warps run one role");
-  kernel->removeAttr(aref::kRolesAttr);
-  kernel.walk([](Operation *op) { op->removeAttr(aref::kPlaceAttr); });
+  dropSchedule(kernel, "on " + target.name + " all warps run one role");
   return success();
+}
+
+/// Turns keep apart the dots of different groups, which a chip with tensor memory does not have.
+static void dropTurns(func::FuncOp kernel, const Target &target) {
+  WalkResult result = kernel.walk(
+      [](tile::DotOp dot) -> WalkResult { return failure(aref::getPlace(dot).turn.has_value()); });
+  if (result.wasInterrupted())
+    dropSchedule(kernel, "its groups take turns at dots, and on " + target.name +
+                             " one thread starts a dot for all of them");
 }
 
 namespace {
@@ -230,6 +242,8 @@ struct Configure : tilegpu::impl::TileGPUConfigurePassBase<Configure> {
     }
     if (failed(checkKernel(kernel)) || (!chip->hasRoles() && failed(fitToOneRole(kernel, *chip))))
       return signalPassFailure();
+    if (chip->hasTensorMemory())
+      dropTurns(kernel, *chip);
 
     kernel->setAttr(kTargetAttr, StringAttr::get(&getContext(), target));
     for (BlockArgument parameter : kernel.getArguments())

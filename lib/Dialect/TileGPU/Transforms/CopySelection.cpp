@@ -3,7 +3,6 @@
 #include "CopySelection.h"
 
 #include "raddle/Dialect/Aref/IR/Aref.h"
-#include "raddle/Dialect/TileGPU/IR/Adding.h"
 #include "raddle/Dialect/TileGPU/IR/WarpGeometry.h"
 
 #include "mlir/IR/Matchers.h"
@@ -299,9 +298,7 @@ void CopySelection::selectStore(tile::StoreOp store) {
   OpBuilder builder(store);
   auto buffered = BufferedStoreOp::create(
       builder, store.getLoc(), obstacle ? CopyPath::Threads : CopyPath::Engine, store.getValue(),
-      store.getArray(), store.getOffsets(), storeBuffer, store.getAxesAttr());
-  if (store.getAdd())
-    buffered->setAttr(kAddAttr, builder.getUnitAttr());
+      store.getArray(), store.getOffsets(), storeBuffer, store.getAxesAttr(), store.getAdd());
   aref::setPlace(buffered, aref::getPlace(store));
   store.erase();
 }

@@ -59,6 +59,17 @@ static int64_t chooseForDots(func::FuncOp kernel, const Target &target) {
   return 2;
 }
 
+/// Threads hold sums only while they work on them. One group leaves registers for a second role,
+/// which pays where the sums go different ways.
+static int64_t chooseForTensorDots(func::FuncOp kernel, const Target &target) {
+  int64_t largest = 0;
+  kernel.walk([&](tile::DotOp dot) {
+    largest = std::max(largest, getAccumulatorLayout(target, dot, 1).count(Hardware::Register));
+  });
+  int64_t held = needsWholeRows(kernel) ? largest : getAccumulatorRegisters(kernel, target, 1);
+  return 2 * held <= target.registers.perThread + 1 ? 1 : 2;
+}
+
 /// A second group halves what each warp holds, but both read all of one operand.
 static int64_t chooseForWarpDots(func::FuncOp kernel, const Target &target) {
   int64_t rows = 0;
@@ -112,5 +123,7 @@ FailureOr<int64_t> tilegpu::chooseGroupCount(func::FuncOp kernel, const Target &
   }
   if (!contains<tile::DotOp>(kernel))
     return chooseForElements(kernel, target);
+  if (target.hasTensorMemory())
+    return chooseForTensorDots(kernel, target);
   return target.matrix.perWarp ? chooseForWarpDots(kernel, target) : chooseForDots(kernel, target);
 }

@@ -2,7 +2,6 @@
 
 #include "raddle/Analysis/ValueFlow.h"
 #include "raddle/Dialect/Aref/IR/Aref.h"
-#include "raddle/Dialect/TileGPU/IR/Adding.h"
 #include "raddle/Dialect/TileGPU/Transforms/Passes.h"
 
 namespace raddle::tilegpu {

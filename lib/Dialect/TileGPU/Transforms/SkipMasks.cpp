@@ -307,7 +307,7 @@ struct SkipMasks : tilegpu::impl::TileGPUSkipMasksPassBase<SkipMasks> {
     getOperation().walk([&](arith::SelectOp select) {
       scf::ForOp loop = getInnerLoop(select);
       // An op with a place of its own is meant to be a step of its own.
-      if (mayMask(select) && loop && contains<tilegpu::MmaOp, tilegpu::WarpDotOp>(loop) &&
+      if (mayMask(select) && loop && tilegpu::holdsMatrixDot(loop) &&
           select->getDiscardableAttrs().empty())
         selects.push_back(select);
     });

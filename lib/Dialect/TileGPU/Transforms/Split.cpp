@@ -23,7 +23,8 @@ struct Split : tilegpu::impl::TileGPUSplitPassBase<Split> {
       return signalPassFailure();
     bool hasLayouts = false;
     forEachValue(kernel, [&](Value value) {
-      hasLayouts |= hasLayout(value.getType()) || isa<SharedType>(value.getType());
+      hasLayouts |=
+          hasLayout(value.getType()) || isa<SharedType, TmemType, SumType>(value.getType());
     });
     if (hasLayouts || contains<tile::GridOp, aref::ParallelOp, scf::WhileOp, tile::ReshapeOp,
                                tile::SliceOp, tile::ConcatOp, tile::ScanOp, tile::SortOp>(kernel)) {

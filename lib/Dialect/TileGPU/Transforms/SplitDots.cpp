@@ -27,11 +27,28 @@ Splitter::Operand Splitter::getOperand(tile::DotOp dot, unsigned index) const {
   return {{tile, anyAxis ? kAnyAxis : k}, transposed};
 }
 
+/// Whether tensor memory has room for the kernel's sums, and for its computed A operands too.
+bool Splitter::hasRoomForOperands() {
+  int64_t bytes = 0;
+  kernel.walk([&](tile::DotOp dot) {
+    if (!usesMatrixUnit(dot))
+      return;
+    MatrixTiling tiling = MatrixTiling::get(target, dot.getType(), groups);
+    RankedTensorType a = dot.getA().getType();
+    if (!dot.getAcc().getDefiningOp<tile::DotOp>())
+      bytes += tiling.getPaddedM() * tiling.getPaddedN() * kColumnBytes;
+    if (!isFetchable(getOperand(dot, 0).form.first))
+      bytes += tiling.getPaddedM() * a.getDimSize(1) * tile::getElementBytes(a.getElementType());
+  });
+  return bytes <= target.matrix.columns * target.matrix.m * kColumnBytes;
+}
+
 /// The layout in which the dot takes A from registers, if that is the shorter way.
 std::optional<RegisterLayout> Splitter::getRegisterOperand(tile::DotOp dot) {
   Value a = dot.getA();
   int64_t k = dot.getA().getType().getDimSize(1);
-  if (!getMapping(dot).getRegisterOperands().value_or(true) ||
+  if (!getMapping(dot).getRegisterOperands().value_or(!target.hasTensorMemory() ||
+                                                      hasRoomForOperands()) ||
       !isFlexibleElement(getElementTypeOrSelf(a)) || isFetchable(getOperand(dot, 0).form.first) ||
       k % getInstructionK(target, a))
     return std::nullopt;
@@ -89,6 +106,8 @@ void Splitter::rewriteDot(tile::DotOp dot) {
 
   if (target.matrix.perWarp)
     return rewriteWarpDot(dot);
+  if (target.hasTensorMemory())
+    return rewriteTensorDot(dot);
 
   auto inRegisters = registerOperands.find(dot);
   bool sharedA = inRegisters == registerOperands.end();

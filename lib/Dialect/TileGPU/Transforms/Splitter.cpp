@@ -338,6 +338,8 @@ void Splitter::run() {
   kernel.walk([](PeekOp peek) { sinkViews(peek); });
   IRRewriter rewriter(builder);
   (void)runRegionDCE(rewriter, kernel.getBody());
+  if (target.hasTensorMemory())
+    carrySums();
   if (target.hasRoles())
     return;
   SmallVector<Operation *> fills;

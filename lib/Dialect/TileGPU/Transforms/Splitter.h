@@ -40,6 +40,12 @@ private:
   void planDot(tile::DotOp dot);
   void rewriteDot(tile::DotOp dot);
 
+  // Dots whose sums are in tensor memory.
+  bool hasRoomForOperands();
+  void rewriteTensorDot(tile::DotOp dot);
+  /// Keeps there the sums that only the dots of a loop add to.
+  void carrySums();
+
   // Dots of which each warp does its part by itself, cut along K into pieces.
   struct WarpPlan {
     WarpTiling tiling;

@@ -81,6 +81,25 @@ def Aref_PutOp : Aref_Op<"put", [SingleBlockImplicitTerminator<"YieldOp">]> {
   let hasRegionVerifier = 1;
 }
 
+def Aref_ReserveOp : Aref_Op<"reserve", [
+    RangedTypesMatchWith<"the places are the ring's payload", "ring", "places",
+                         "::mlir::cast<RingType>($_self).getPayload()">]> {
+  let summary = "Waits for the empty slot that the ring's next put fills";
+  let description = [{
+    The role can then build a tile in that slot over many steps, such as those
+    of an inner loop. The put follows before the next reserve, and does not wait
+    again.
+
+    ```mlir
+    %place = aref.reserve %ring : !aref.ring<!d>
+    ```
+  }];
+  let arguments = (ins Aref_RingType:$ring);
+  let results = (outs Variadic<AnyType>:$places);
+  let assemblyFormat = "$ring attr-dict `:` qualified(type($ring))";
+  let hasVerifier = 1;
+}
+
 def Aref_YieldOp : Aref_Op<"yield", [Pure, Terminator, HasParent<"PutOp">]> {
   let summary = "Gives the contents of the slot that `aref.put` fills";
   let arguments = (ins Variadic<AnyType>:$values);
@@ -109,7 +128,8 @@ def Aref_GetOp : Aref_Op<"get", [
 def Aref_ConsumedOp : Aref_Op<"consumed"> {
   let summary = "Gives a borrowed slot back";
   let description = [{
-    It must follow the wait of every asynchronous reader of the slot.
+    It must follow the wait of every `tilegpu.mma` that reads the slot. It takes
+    effect when the role's earlier `tilegpu.tensor_dot`s have ended.
 
     ```mlir
     aref.consumed %ring, %borrow : !aref.ring<!a, !b>

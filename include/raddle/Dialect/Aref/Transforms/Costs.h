@@ -31,6 +31,8 @@ Cost getCost(mlir::Operation *op, const Target &target, int64_t groups);
 
 /// The registers that a tile or a future takes in each thread, or 0 for any other type.
 int64_t countRegisters(mlir::Type type);
+/// Whether that is so few that the registers which a thread has in reserve hold them.
+bool isSmall(mlir::Type type);
 
 } // namespace raddle::aref
 

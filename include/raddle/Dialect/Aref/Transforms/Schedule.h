@@ -32,9 +32,12 @@ bool isScheduled(mlir::Operation *root);
 /// that needs them. `generated` is the memo of `isGenerated`.
 bool needsRole(mlir::Operation *op, llvm::DenseMap<mlir::Value, bool> &generated);
 
-/// Whether `op` fills a tile in shared memory.
+/// Whether a role has dots in tensor memory, and no other work on tiles.
+bool onlyMultiplies(mlir::Region &role);
+
+/// Whether `op` fills a tile in shared or tensor memory.
 inline bool fillsShared(mlir::Operation *op) {
-  return mlir::isa<tilegpu::FetchOp, tilegpu::StageOp>(op);
+  return mlir::isa<tilegpu::FetchOp, tilegpu::StageOp, tilegpu::CloseOp>(op);
 }
 
 /// Whether `op` loads a tile that only passes through registers, and whether it moves such a tile
@@ -43,8 +46,14 @@ bool isTransit(mlir::Operation *op);
 bool endsTransit(mlir::Operation *op);
 
 /// The shared memory that one slot of a ring gives to `tile`.
-int64_t getSlotBytes(tilegpu::SharedType tile);
+int64_t getSlotBytes(mlir::Type tile);
 int64_t getSlotBytes(RingType ring);
+/// The same in columns of tensor memory.
+int64_t getSlotColumns(mlir::Type tile, const Target &target);
+int64_t getSlotColumns(RingType ring, const Target &target);
+
+/// The op that starts `sum`, seen through dots and loops, or null.
+tilegpu::OpenOp findOpening(mlir::Value sum);
 
 /// The ops of one role that carry one turn's number, and all between them.
 struct Section {

@@ -24,6 +24,8 @@ struct SolvedLoop {
   bool pinned;
   /// Whether the problem has merged steps, or fewer registers than there are.
   bool narrowed;
+  /// Whether the problem's first role, which loads, is one of the kernel's.
+  bool hasLoader;
 };
 
 /// The pass, adding what it solves to `solved`, in the order of a mapping's `loops`.

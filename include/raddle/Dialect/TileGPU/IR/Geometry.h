@@ -24,9 +24,15 @@ struct MatrixTiling {
   int64_t getPaddedM() const { return target->matrix.m * groupsM * repeatsM; }
   int64_t getPaddedN() const { return n * repeatsN * groupsN; }
   RegisterLayout getAccumulatorLayout() const;
-  /// The layout of an A operand in registers; `k` is a multiple of the instruction's.
+  /// The layout of an A operand in registers, or on its way to tensor memory; `k` is a multiple of
+  /// the instruction's.
   RegisterLayout getOperandLayout(int64_t k) const;
 };
+
+/// The bytes that a lane of tensor memory has in each column.
+constexpr int64_t kColumnBytes = 4;
+/// The columns of tensor memory that each block of the tile's rows takes.
+int64_t getBlockColumns(mlir::RankedTensorType tile);
 
 /// The layout in which an elementwise op, a broadcast, a transpose or a direct access needs its
 /// index or data tiles, for its own tile to be in `result` without moving data.

@@ -63,8 +63,28 @@ int64_t getVectorWidth(mlir::Operation *access);
 /// from the corner of its tile.
 bool isStreamed(mlir::Operation *op);
 
+/// Whether `op` is a store that adds to the array, by threads or by the copy engine.
+inline bool isAddingStore(mlir::Operation *op) {
+  if (auto buffered = mlir::dyn_cast<BufferedStoreOp>(op))
+    return buffered.getAdd();
+  auto store = mlir::dyn_cast<tile::StoreOp>(op);
+  return store && store.getAdd();
+}
+
+inline bool canEngineAdd(mlir::Type element) {
+  return element.isF32() || element.isF16() || element.isBF16();
+}
+
 /// Whether `op` is a dot on the matrix unit.
-inline bool isMatrixDot(mlir::Operation *op) { return mlir::isa<MmaOp, WarpDotOp>(op); }
+inline bool isMatrixDot(mlir::Operation *op) {
+  return mlir::isa<MmaOp, WarpDotOp, TensorDotOp>(op);
+}
+/// Whether `root` is or holds one.
+bool holdsMatrixDot(mlir::Operation *root);
+/// Whether `op` works on an open sum, which takes one thread and no tile of registers.
+inline bool drivesMatrixUnit(mlir::Operation *op) {
+  return mlir::isa<OpenOp, TensorDotOp, CloseOp>(op);
+}
 
 /// Tells the user, in a remark at `op`, that something takes a slower way than it might, and why.
 void reportFallback(mlir::Operation *op, const llvm::Twine &reason);

@@ -14,7 +14,8 @@ def TileGPU_Dialect : Dialect {
   let summary = "How the chip does it: layouts, storage, asynchronous copies and dots";
   let description = [{
     A tile in registers is a `tensor` with a `#tilegpu.registers` layout, and a
-    tile in shared memory is a `!tilegpu.shared`. Both are immutable values.
+    tile in shared or tensor memory is a `!tilegpu.shared` or a `!tilegpu.tmem`.
+    All are immutable values.
     Every move between layouts or memories is an op, so a schedule sees all
     that costs time or space. The dialect mixes with `tile`: elementwise ops,
     broadcasts, transposes, reductions inside a warp and direct loads and
@@ -127,10 +128,46 @@ def TileGPU_FutureType : TypeDef<TileGPU_Dialect, "Future"> {
   let genVerifyDecl = 1;
 }
 
+def TileGPU_TmemType : TypeDef<TileGPU_Dialect, "Tmem", [ShapedTypeInterface]> {
+  let mnemonic = "tmem";
+  let summary = "tile in tensor memory";
+  let description = [{
+    Each of the memory's lanes holds a row, and further blocks of rows take
+    further columns. A warp reaches only a quarter of the lanes, so the type
+    names the layout in which threads write and read the tile.
+
+    ```mlir
+    !tilegpu.tmem<tensor<128x256xf32, #tilegpu.registers<2, [reg 256:1, lane 32:0, warp 4:0]>>>
+    ```
+  }];
+  let parameters = (ins "::mlir::RankedTensorType":$value);
+  let assemblyFormat = "`<` $value `>`";
+  let genVerifyDecl = 1;
+  let extraClassDeclaration = [{
+    bool hasRank() const { return true; }
+    ::llvm::ArrayRef<int64_t> getShape() const { return getValue().getShape(); }
+    ::mlir::Type getElementType() const { return getValue().getElementType(); }
+    ::mlir::ShapedType cloneWith(std::optional<::llvm::ArrayRef<int64_t>> shape,
+                                 ::mlir::Type elementType) const;
+  }];
+}
+
+def TileGPU_SumType : TypeDef<TileGPU_Dialect, "Sum"> {
+  let mnemonic = "sum";
+  let summary = "open sum";
+  let description = "A tile in tensor memory to which dots are still being added.";
+  let parameters = (ins "::mlir::RankedTensorType":$value);
+  let assemblyFormat = "`<` $value `>`";
+  let genVerifyDecl = 1;
+}
+
+def TileGPU_StoredTile : AnyTypeOf<[TileGPU_SharedType, TileGPU_TmemType], "",
+                                   "::mlir::ShapedType">;
+
 def TileGPU_MemoryType : TypeDef<TileGPU_Dialect, "Memory"> {
   let mnemonic = "memory";
-  let summary = "shared memory";
-  let description = "Untyped bytes of shared memory.";
+  let summary = "memory";
+  let description = "Untyped bytes of shared memory, or columns of tensor memory.";
 }
 
 def TileGPU_RegisterTile : Type<

@@ -5,10 +5,10 @@
 def TileGPU_BarrierCount : ConfinedAttr<I64Attr, [IntMinValue<1>, IntMaxValue<1048575>]>;
 
 def TileGPU_ViewOp : TileGPU_Op<"view", [Pure]> {
-  let summary = "The tile that starts at a byte offset in shared memory";
+  let summary = "The tile that starts at a byte of shared memory, or a column of tensor memory";
   let arguments = (ins TileGPU_MemoryType:$memory, I32:$offset);
-  let results = (outs TileGPU_SharedType:$result);
-  let assemblyFormat = "$memory `[` $offset `]` attr-dict `:` qualified(type($result))";
+  let results = (outs TileGPU_StoredTile:$result);
+  let assemblyFormat = "$memory `[` $offset `]` attr-dict `:` type($result)";
 }
 
 def TileGPU_CopyOp : TileGPU_Op<"copy",
@@ -17,7 +17,8 @@ def TileGPU_CopyOp : TileGPU_Op<"copy",
   let description = [{
     With a barrier, one thread gives the copy to the engine, which counts the
     bytes off that barrier as they land. Without, all threads of the role copy;
-    if `streamed`, the tile is whole only after a `tilegpu.land`.
+    if `streamed`, the tile is whole only after a `tilegpu.land`, and if
+    `in_flight`, after the phase of the `tilegpu.arrive` that is marked so too.
 
     ```mlir
     tilegpu.copy %a[%m, %k] into %tile signal %full[%slot] : memref<?x?xbf16> -> !a
@@ -29,10 +30,11 @@ def TileGPU_CopyOp : TileGPU_Op<"copy",
                        Optional<TileGPU_MemoryType>:$barriers, Optional<I32>:$index,
                        OptionalAttr<DenseI64ArrayAttr>:$axes, UnitAttr:$multicast,
                        Variadic<TileGPU_SharedType>:$rows,
-                       OptionalAttr<DenseI64ArrayAttr>:$rowAxes, UnitAttr:$streamed);
+                       OptionalAttr<DenseI64ArrayAttr>:$rowAxes, UnitAttr:$streamed,
+                       UnitAttr:$inFlight);
   let assemblyFormat = Tile_Access<>.withRows # [{
     (`pad` $pad^)? `into` $destination (`signal` $barriers^ `[` $index `]`)?
-    (`multicast` $multicast^)? (`streamed` $streamed^)? attr-dict
+    (`multicast` $multicast^)? (`streamed` $streamed^)? (`in_flight` $inFlight^)? attr-dict
     `:` type($array) `->` qualified(type($destination))
   }];
   let extraClassDeclaration = Tile_AccessMethods<"getDestination()", "false">.declarations # [{
@@ -48,10 +50,11 @@ def TileGPU_CopyOp : TileGPU_Op<"copy",
 def TileGPU_WriteOp : TileGPU_Op<"write", [TileGPU_SameTile<"source", "destination">]> {
   let summary = "A `tilegpu.stage` into a given place";
   let arguments = (ins TileGPU_RegisterTile:$source,
-                       Arg<TileGPU_SharedType, "", [MemWrite]>:$destination);
+                       Arg<TileGPU_StoredTile, "", [MemWrite]>:$destination);
   let assemblyFormat = [{
-    $source `into` $destination attr-dict `:` type($source) `->` qualified(type($destination))
+    $source `into` $destination attr-dict `:` type($source) `->` type($destination)
   }];
+  let hasVerifier = 1;
 }
 
 def TileGPU_InitBarriersOp : TileGPU_Op<"init_barriers"> {
@@ -67,9 +70,13 @@ def TileGPU_InitBarriersOp : TileGPU_Op<"init_barriers"> {
 
 def TileGPU_AwaitOp : TileGPU_Op<"await"> {
   let summary = "Waits until a barrier's phase of the given parity has ended";
-  let description = "On a new barrier, parity 1 counts as ended.";
-  let arguments = (ins TileGPU_MemoryType:$barriers, I32:$index, I32:$parity);
-  let assemblyFormat = "$barriers `[` $index `]` `parity` $parity attr-dict";
+  let description = [{
+    On a new barrier, parity 1 counts as ended. `fenced` orders what threads
+    wrote before the reads of the matrix unit, which those threads cannot do for
+    copies in flight.
+  }];
+  let arguments = (ins TileGPU_MemoryType:$barriers, I32:$index, I32:$parity, UnitAttr:$fenced);
+  let assemblyFormat = "$barriers `[` $index `]` `parity` $parity (`fenced` $fenced^)? attr-dict";
 }
 
 def TileGPU_ArriveOp : TileGPU_Op<"arrive"> {
@@ -78,13 +85,15 @@ def TileGPU_ArriveOp : TileGPU_Op<"arrive"> {
     The warp first waits for all its lanes, unless they are known to be
     `converged`. `fenced` orders their loads and stores before those of the copy
     engine and the matrix unit. `cluster` arrives at this barrier in every
-    block.
+    block. With `in_flight`, the phase also lasts until the lanes' copies have
+    landed.
   }];
   let arguments = (ins TileGPU_MemoryType:$barriers, I32:$index, UnitAttr:$converged,
-                       UnitAttr:$fenced, UnitAttr:$cluster);
+                       UnitAttr:$fenced, UnitAttr:$cluster, UnitAttr:$inFlight);
   let assemblyFormat = [{
     $barriers `[` $index `]`
-    oilist(`converged` $converged | `fenced` $fenced | `cluster` $cluster) attr-dict
+    oilist(`converged` $converged | `fenced` $fenced | `cluster` $cluster | `in_flight` $inFlight)
+    attr-dict
   }];
 }
 

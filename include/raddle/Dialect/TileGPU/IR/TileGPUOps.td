@@ -85,18 +85,20 @@ def TileGPU_FetchOp : TileGPU_Op<"fetch",
 }
 
 def TileGPU_StageOp : TileGPU_Op<"stage", [Pure, TileGPU_SameTile<"source", "result">]> {
-  let summary = "Moves a tile from registers to shared memory";
+  let summary = "Moves a tile from registers to shared or tensor memory";
   let description = "The padding of the shared layout becomes zero.";
   let arguments = (ins TileGPU_RegisterTile:$source);
-  let results = (outs TileGPU_SharedType:$result);
-  let assemblyFormat = "$source attr-dict `:` type($source) `->` qualified(type($result))";
+  let results = (outs TileGPU_StoredTile:$result);
+  let assemblyFormat = "$source attr-dict `:` type($source) `->` type($result)";
+  let hasVerifier = 1;
 }
 
 def TileGPU_ReadOp : TileGPU_Op<"read", [TileGPU_SameTile<"source", "result">]> {
-  let summary = "Moves a tile from shared memory to registers";
-  let arguments = (ins Arg<TileGPU_SharedType, "", [MemRead]>:$source);
+  let summary = "Moves a tile from shared or tensor memory to registers";
+  let arguments = (ins Arg<TileGPU_StoredTile, "", [MemRead]>:$source);
   let results = (outs TileGPU_RegisterTile:$result);
-  let assemblyFormat = "$source attr-dict `:` qualified(type($source)) `->` type($result)";
+  let assemblyFormat = "$source attr-dict `:` type($source) `->` type($result)";
+  let hasVerifier = 1;
 }
 
 def TileGPU_PickOp : TileGPU_Op<"pick", [AllElementTypesMatch<["source", "result"]>]> {
@@ -278,7 +280,7 @@ def TileGPU_BufferedStoreOp : TileGPU_Op<"buffered_store", [Tile_BoxOpInterface]
     the given path, and goes on to the next box; warps do not wait for each
     other. Stores by the `engine` end at a later `tilegpu.drain`. The buffer may
     be a shared tile that nothing reads any more, given with its type in
-    parentheses.
+    parentheses. With `add`, the engine adds to each element atomically.
 
     ```mlir
     tilegpu.buffered_store engine %x, %c[%m, %n] through %buffer
@@ -289,8 +291,8 @@ def TileGPU_BufferedStoreOp : TileGPU_Op<"buffered_store", [Tile_BoxOpInterface]
                        Arg<Tile_Array, "", [MemWrite]>:$array, Variadic<Index>:$offsets,
                        Arg<AnyTypeOf<[TileGPU_MemoryType, TileGPU_SharedType]>, "",
                            [MemRead, MemWrite]>:$buffer,
-                       OptionalAttr<DenseI64ArrayAttr>:$axes);
-  let assemblyFormat = "$path $value `,`" # Tile_Access<>.format #
+                       OptionalAttr<DenseI64ArrayAttr>:$axes, UnitAttr:$add);
+  let assemblyFormat = "$path (`add` $add^)? $value `,`" # Tile_Access<>.format #
       "`through` $buffer `` custom<BufferType>(type($buffer)) attr-dict" #
       "`:` type($value) `->` type($array)";
   let extraClassDeclaration = Tile_AccessMethods<"getValue()", "true">.declarations # [{
@@ -376,5 +378,6 @@ def TileGPU_FillOp : TileGPU_Op<"fill", [Tile_AccessOpInterface,
 }
 
 include "raddle/Dialect/TileGPU/IR/TileGPUMemoryOps.td"
+include "raddle/Dialect/TileGPU/IR/TileGPUTensorOps.td"
 
 #endif // RADDLE_DIALECT_TILEGPU_IR_TILEGPUOPS_TD
