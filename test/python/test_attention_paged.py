@@ -243,7 +243,7 @@ def test_bad_arguments_are_named(interpreter):
         (ValueError, "3 query heads cannot share 2", {"q": q[:, :, :3]}),
         (TypeError, "`page_table` is float32", {"page_table": table.astype(np.float32)}),
         (ValueError, "`page_table` has shape .*B = 2", {"page_table": table[:1]}),
-        (ValueError, "`k_cache` has shape .*pages = 2", {"page_table": None}),
+        (ValueError, "`k_cache` has shape .*B = 2, S, ", {"page_table": None}),
         (ValueError, "`lengths` has shape", {"lengths": lengths[:, None]}),
         (TypeError, "'lengths' cannot be None", {"lengths": None}),
         (ValueError, "`starts` has shape", {"starts": lengths[:1]}),

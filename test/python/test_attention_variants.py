@@ -119,7 +119,7 @@ DIVIDED = {"score_mod": lambda s, b, h, i, j, t: s / t.gather(i), "extra": (DIVI
 
 @pytest.mark.filterwarnings("ignore::raddle.FallbackWarning")
 @pytest.mark.parametrize("deterministic", [False, pytest.param(True, marks=slow)])
-@each("name", ["ALiBi", "documents", "both, after a cap", "divided"], emulated=[])
+@each("name", ["ALiBi", "documents", "both, after a cap", "divided"], emulated=["both, after a cap"])
 def test_gradients(device, name, deterministic):
     torch = pytest.importorskip("torch")
     options = DIVIDED if name == "divided" else VARIANTS[name][0]
@@ -133,11 +133,51 @@ def test_gradients(device, name, deterministic):
         assert_within_tolerance(found.astype(np.float64), exact.numpy(), plain.double().numpy())
 
 
+def add_bias(s, b, h, i, j, bias):
+    return s + bias.gather((b, h, i, j))
+
+
+def with_gradients(arrays, bias):
+    options = {"score_mod": add_bias, "extra": (bias,)}
+    saved = rd.ops.attention(*arrays, return_lse=True, **options)
+    do = normal(arrays[0].shape, np.float16, seed=5)
+    return *saved, *rd.ops.attention_backward(do, *arrays, *saved, **options)
+
+
+def test_a_row_of_huge_penalties_sees_no_key(interpreter):
+    arrays, bias = operands(8, 8, 16), normal((1, 2, 8, 8))
+    bias[:, :, :5] = np.float32([-1e6, -1e9, -2.0490748e10, -1e30, rd.float32.min])[:, None]
+    found = with_gradients(arrays, bias)
+    bias[:, :, :5] = -np.inf
+    for ours, hidden in zip(found, with_gradients(arrays, bias), strict=True):
+        assert_equal(ours, hidden)
+    assert_attention(*found[:2], *arrays, modify=lambda s, *_: s + bias)
+
+
+def test_a_huge_reward_overflows_no_gradient(interpreter):
+    bias = np.zeros((1, 2, 64, 8), np.float32)
+    bias[..., 0] = np.geomspace(1e9, 1e37, 64)
+    assert all(np.isfinite(x).all() for x in with_gradients(operands(64, 8, 16), bias))
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 8, 9), (2, 1, 1, 9)], ids=str)
+def test_a_bias_broadcasts(interpreter, shape):
+    (q, k, v), bias = operands(8, 9, 16, batch=2), normal(shape)
+    found = with_gradients((q, k, v), bias)
+    whole = with_gradients((q, k, v), np.broadcast_to(bias, (2, 2, 8, 9)).copy())
+    for ours, expected in zip(found, whole, strict=True):
+        assert_equal(ours, expected)
+    assert_attention(*found[:2], q, k, v, modify=lambda s, *_: s + bias)
+    if shape[2] == 1:
+        o = rd.ops.attention_paged(q, k, v, None, np.int32([9, 9]), score_mod=add_bias, extra=(bias,))
+        assert_attention(o, None, q, k, v, modify=lambda s, *_: s + bias)
+
+
 def test_autograd_refuses_a_gradient_for_an_extra_array(interpreter):
     torch = pytest.importorskip("torch")
     q, k, v, slopes = map(torch.from_numpy, [*operands(5, 20, 16, heads=4), SLOPES])
     o = rd.ops.attention(q, k, v, score_mod=alibi, extra=(slopes.requires_grad_(),))
-    with pytest.raises(NotImplementedError, match="no gradient"):
+    with pytest.raises(NotImplementedError, match="no gradient for its argument 'extra'"):
         o.sum().backward()
 
 

@@ -57,10 +57,11 @@ def test_options(interpreter, options):
     check_lengths((70, 1, 9), (20, 140, 0), 24, bfloat16, **options)
 
 
-@slow
 @pytest.mark.filterwarnings("ignore:.*spills:raddle.FallbackWarning")
-@pytest.mark.parametrize("deterministic", [False, True])
-@pytest.mark.parametrize("target", OTHER_TARGETS)
+@pytest.mark.parametrize("deterministic", [False, pytest.param(True, marks=slow)])
+@pytest.mark.parametrize(
+    "target", [pytest.param(t, marks=() if t == "gfx942" else slow) for t in OTHER_TARGETS]
+)
 def test_other_targets(target, deterministic):
     with rd.emulate(target, sanitize=True, sms=2):
         check_lengths((70, 0, 9), (20, 5, 140), 64, causal=True, deterministic=deterministic)

@@ -26,7 +26,7 @@ def test_each_rule(device):
     x, w = normal((8, 16)), normal(16, seed=1)
 
     def slopes(x, w):
-        return [rd.zeros(x.shape) + rd.derivative(f(rd, x, w), x) for f in FUNCTIONS]
+        return [rd.derivative(f(rd, x, w), x).astype(rd.float32) for f in FUNCTIONS]
 
     at, step = x.astype(np.float64), 1e-6
     for f, slope in zip(FUNCTIONS, evaluate(slopes, (x, w), [x] * len(FUNCTIONS)), strict=True):
@@ -34,12 +34,29 @@ def test_each_rule(device):
         np.testing.assert_allclose(slope, expected, rtol=1e-4, atol=1e-5)
 
 
+def test_a_flat_function_stays_flat_under_an_infinite_slope(interpreter):
+    def slopes(x):
+        return [rd.derivative(y, x) for y in (rd.sqrt(rd.maximum(x, 0)), 1 / (1 + rd.exp(-99 * x)))]
+
+    x = np.float32([-2, -1, 1, 4])
+    expected = [[0, 0, 0.5, 0.25], [0] * 4]
+    np.testing.assert_allclose(evaluate(slopes, (x,), [x, x]), expected, rtol=1e-6, atol=1e-30)
+
+
+def through_memory(x):
+    kept = rd.local(x.shape, rd.float32)
+    for _ in range(2):
+        kept.store((0, 0), x * x)
+    return kept.load((0, 0), x.shape)
+
+
 def branching(x):
     return x * 2 if rd.sum(rd.arange(3)) > 1 else x
 
 
 @pytest.mark.parametrize(
-    "function", [lambda x: x - rd.max(x), lambda x: x.T, branching, lambda x: rd.cumsum(x, 0) * x]
+    "function",
+    [lambda x: x - rd.max(x), lambda x: x.T, branching, through_memory, lambda x: rd.cumsum(x, 0)],
 )
 def test_only_elementwise_code_has_one(interpreter, function):
     x = normal((8, 8))

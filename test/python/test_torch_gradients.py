@@ -1,5 +1,7 @@
 """Autograd through the library's calls, against PyTorch's own."""
 
+import types
+
 import pytest
 
 import raddle as rd
@@ -107,6 +109,47 @@ def test_a_backward_pass_runs_no_forward_one_and_obeys_the_deterministic_flag(to
     assert calls == [("raddle::attention_backward", (True,))]
 
 
+@compiled_or_not
+def test_a_captured_value_must_not_change_before_the_backward_pass(torch, compiles):
+    width, options = 2, types.SimpleNamespace(gain=2.0, unread=0)
+
+    def near(s, b, h, i, j):
+        return rd.where(abs(i - j) <= width, s * options.gain, -rd.inf)
+
+    inputs = heads(torch, 1)
+    ours = compiled(torch, lambda *x: rd.ops.attention(*x, score_mod=near).sum(), compiles)
+    first = ours(*inputs)
+    width = 3
+    with pytest.raises(RuntimeError, match="that 'score_mod' reads has changed"):
+        first.backward()
+    second = ours(*inputs)
+    options.gain = 3.0
+    with pytest.raises(RuntimeError, match="that 'score_mod' reads has changed"):
+        second.backward()
+    third = ours(*inputs)
+    options.unread = 1
+    assert torch.autograd.grad(third, inputs)[0].any()
+
+
+def test_attention_into_another_type(torch):
+    def ours(*x):
+        return rd.ops.attention(*x, causal=True, out_dtype=torch.float32)
+
+    assert_gradients(torch, ours, lambda *x: causal_attention(*x)[0], heads(torch, 2))
+
+
+def test_what_an_operator_cannot_take_is_named(torch):
+    q, k, v = heads(torch, 1)
+    for message, options in [
+        ("'extra' takes only tensors, not float", {"extra": (2.0,)}),
+        ("'extra' must be a tuple, not Tensor", {"extra": q}),
+        ("'window' must be a tuple, not int", {"window": 4}),
+        ("'q_scale' takes only tensors, not ndarray", {"q_scale": torch.ones(1).numpy()}),
+    ]:
+        with pytest.raises(TypeError, match=message):
+            rd.ops.attention(q, k, v, **options)
+
+
 def test_autograd_sees_that_the_result_was_written(torch):
     o = rd.ops.attention(*heads(torch, 1))
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
@@ -160,7 +203,7 @@ def test_matmul_has_a_second_gradient(torch):
 
 def test_an_activation_of_ones_own_has_no_gradient(torch):
     a, b = leaves(torch, torch.float32, (4, 8), (8, 8))
-    with pytest.raises(NotImplementedError, match="raddle::matmul has no gradient"):
+    with pytest.raises(NotImplementedError, match="raddle::matmul has no gradient through"):
         rd.ops.matmul(a, b, activation=lambda tile: tile * 2).sum().backward()
 
 

@@ -57,7 +57,7 @@ def batch(kind):
         positions = torch.where(at < pads, at, at - pads)
         return {"input_ids": ids, "position_ids": positions, "use_cache": False}, everything
     if kind.startswith("4D"):
-        seen = ((at <= at[:, None]) | (at < 5)).expand(3, 1, -1, -1)
+        seen = ((at <= at[:, None]) | (at < 5)) & (at >= pads)[:, None, None]
         return {"input_ids": ids, "attention_mask": seen}, everything
     live = {
         "whole": everything,
@@ -74,11 +74,12 @@ def assert_close(ours, exact, plain):
     assert_within_tolerance(*(x.detach().double().numpy() for x in (ours, exact, plain)))
 
 
-def check_training(models, kind):
+def check_training(models, kind, **ours):
+    """`ours` are arguments for the first model alone."""
     inputs, counted = batch(kind)
     logits, gradients = [], []
     for model in models:
-        logits.append(model(**inputs).logits[counted])
+        logits.append(model(**inputs | (ours if model is models[0] else {})).logits[counted])
         torch.nn.functional.cross_entropy(
             logits[-1].double(), inputs["input_ids"][counted]
         ).backward()
@@ -116,15 +117,21 @@ def test_padding_between_tokens_takes_the_general_mask(interpreter, build):
         check_training(build("Llama", num_hidden_layers=1), "gaps")
 
 
-@pytest.mark.parametrize("is_added", [False, True])
-def test_a_mask_of_the_callers_own(interpreter, build, is_added):
-    (inputs, _), logits = batch("4D"), []
-    for model in build("Llama", num_hidden_layers=1):
-        mask = inputs["attention_mask"]
-        if is_added:
-            mask = (~mask).to(model.dtype) * torch.finfo(torch.bfloat16).min
-        logits.append(model(inputs["input_ids"], attention_mask=mask).logits)
-    assert_close(*logits)
+@pytest.mark.parametrize("dtype", [torch.bool, torch.bfloat16, torch.float16], ids=str)
+def test_a_mask_of_the_callers_own(interpreter, build, dtype):
+    """An added one means what one of bools does, also in the rows that it hides wholly."""
+    mask = batch("4D")[0]["attention_mask"]
+    if dtype.is_floating_point:
+        mask = (~mask).to(dtype) * torch.finfo(dtype).min
+    check_training(build("Llama", num_hidden_layers=1), "4D", attention_mask=mask)
+
+
+@pytest.mark.parametrize("use", [lambda m: torch.ones(1) + m, lambda m: m.dtype, lambda m: m[0]])
+def test_a_model_that_computes_with_its_mask_is_told_so(build, use):
+    from raddle.transformers._patterns import describe_mask
+
+    with pytest.raises((NotImplementedError, AttributeError), match="another attn_implementation"):
+        use(describe_mask(1, 4, 4))
 
 
 @pytest.mark.filterwarnings("error:attention reads:raddle.FallbackWarning")

@@ -261,12 +261,13 @@ class Reads:
     @contextlib.contextmanager
     def watching(self, function: FunctionType, arguments: Mapping[str, object]) -> Iterator[None]:
         """Adds what `function` may read when it runs in this block."""
-        self._add(_Search(function, arguments))
+        self.add(function, arguments)
         yield
         # It may have imported or made something at its first use.
-        self._add(_Search(function, arguments))
+        self.add(function, arguments)
 
-    def _add(self, search: _Search) -> None:
+    def add(self, function: FunctionType, arguments: Mapping[str, object]) -> None:
+        search = _Search(function, arguments)
         self.skipped += search.skipped
         for read in search.reads:
             known = self._reads.get(read.place)

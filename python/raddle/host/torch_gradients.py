@@ -1,7 +1,8 @@
 """The formulas by which autograd differentiates the library's operators.
 
 A formula gets a call's arguments by name, as the operator took them, and calls only operators, so
-that torch.compile can trace it. It leaves out any gradient that it cannot give.
+that torch.compile can trace it. It leaves out any gradient that it cannot give, and if it can give
+none it says when that is so, as in "for fp8".
 """
 
 from __future__ import annotations
@@ -26,7 +27,7 @@ class Call(NamedTuple):
 
 class Formula(NamedTuple):
     # Takes a call and the gradient of each result, which is None if nothing used that.
-    differentiate: Callable[[Call, Sequence[Any]], dict[str, Any]]
+    differentiate: Callable[[Call, Sequence[Any]], dict[str, Any] | str]
     # A flag that has the operator also return what the formula needs. Results are then kept.
     saves: str | None = None
 
@@ -39,23 +40,21 @@ def _as_operand(gradient: Any) -> Any:
 
 
 def _attention(forward: str) -> Formula:
-    def differentiate(call: Call, gradients: Sequence[Any]) -> dict[str, Any]:
+    def differentiate(call: Call, gradients: Sequence[Any]) -> dict[str, Any] | str:
         backward = getattr(library, f"{forward}_backward").default
         known = {each.name for each in backward._schema.arguments} - {"mapping"}
-        others = call.arguments.keys() - known - {"mapping", "return_lse"}
-        values = [call.arguments[name] for name in others]
-        if call.arguments["q"].element_size() != 2 or any(
-            len(value) if isinstance(value, list) else value is not None for value in values
-        ):
-            return {}
+        dtype = call.arguments["q"].dtype
+        if dtype.itemsize == 1:
+            return "for fp8"
         given = {name: value for name, value in call.arguments.items() if name in known}
         results = call.results
         if len(results) == 1:  # the operator itself was called, and without return_lse
             results = getattr(library, forward)(**{**call.arguments, "return_lse": True})
         do, dlse = (*gradients, None)[:2]
+        o = results[0].to(dtype)
         dq, dk, dv = backward(
-            do=torch.zeros_like(results[0]) if do is None else _as_operand(do),
-            o=results[0],
+            do=torch.zeros_like(o) if do is None else _as_operand(do.to(dtype)),
+            o=o,
             lse=results[1],
             dlse=dlse,
             deterministic=torch.are_deterministic_algorithms_enabled(),
@@ -86,11 +85,13 @@ def _product_like(x: Any, left: Any, right: Any, precision: str | None) -> Any:
     return whole.sum_to_size(x.shape).to(x.dtype)
 
 
-def _matmul(call: Call, gradients: Sequence[Any]) -> dict[str, Any]:
+def _matmul(call: Call, gradients: Sequence[Any]) -> dict[str, Any] | str:
     names = "a", "b", "bias", "activation", "precision"
     a, b, bias, activation, precision = (call.arguments[name] for name in names)
-    if a.element_size() == 1 or activation not in (None, *_SLOPES):
-        return {}
+    if a.element_size() == 1:
+        return "for operands of 8 bits"
+    if activation not in (None, *_SLOPES):
+        return "through an activation that is a function"
     [g] = gradients
     if activation:
         wide = {"bias": bias, "out_dtype": torch.float32, "precision": precision}

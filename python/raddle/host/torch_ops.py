@@ -12,7 +12,7 @@ from torch.utils import _pytree as pytree
 
 from raddle import ops
 from raddle.dtypes import DType, as_dtype
-from raddle.host import torch_records
+from raddle.host import torch_captures, torch_records
 from raddle.host.backends import mode
 from raddle.host.callables import Function, Launchable, meet_torch
 from raddle.host.mapping import Mapping, check_mappings
@@ -48,14 +48,11 @@ def _decode_mapping(text: str) -> object:
 @torch.library.custom_op(  # type: ignore[untyped-decorator]
     "raddle::missing_gradient",
     mutates_args=(),
-    schema="(str name, Tensor gradient, SymInt[] shape, ScalarType dtype) -> Tensor",
+    schema="(str message, Tensor gradient, SymInt[] shape, ScalarType dtype) -> Tensor",
 )
-def _missing_gradient(name: str, gradient: Any, shape: Any, dtype: Any) -> Any:
+def _missing_gradient(message: str, gradient: Any, shape: Any, dtype: Any) -> Any:
     """Fails when a backward pass runs, and not when torch.compile merely traces one."""
-    raise NotImplementedError(
-        f"{name} has no gradient. Call it under torch.no_grad(), detach its inputs, or give it one "
-        f"with torch.library.register_autograd({name!r}, ...)"
-    )
+    raise NotImplementedError(message)
 
 
 _missing_gradient.register_fake(lambda _, like, shape, dtype: like.new_empty(shape, dtype=dtype))
@@ -163,8 +160,13 @@ class Operator:
         arguments = self._decode(values, named)
         refuse_tangents(self.callee.__name__, arguments.items())
         refuse_functional_tangents(self.name)
+        if self.callee._is_library and "lse" in arguments:  # a backward pass, perhaps compiled
+            for captures in torch_captures.recall(arguments["lse"]):
+                captures.check()
         with torch.no_grad():
             result = self.callee._dispatcher.call(self.callee, chosen, (), arguments)
+        if self.formula and self.formula.saves:
+            torch_captures.remember(self.callee, arguments, result)
         return self._as_declared(result, arguments)
 
     def _fake(self, *values: Any, **named: Any) -> Any:
@@ -179,6 +181,8 @@ class Operator:
             ctx.save_for_backward(*(x if isinstance(x, torch.Tensor) else None for x in leaves))
             ctx.leaves = [None if isinstance(x, torch.Tensor) else x for x in leaves]
             ctx.set_materialize_grads(False)
+            # A saved tensor that is offloaded comes back in other memory.
+            ctx.captures = torch_captures.recall(output)
 
     def _describe(self, value: Any) -> Any:
         if isinstance(value, list) and value and isinstance(value[0], torch.Tensor):
@@ -189,8 +193,10 @@ class Operator:
         given = gradients[0] if self.results == ANY_NUMBER else gradients
         gradient = next((each for each in given if each is not None), None)
         inputs = {each.name: x for each, x in zip(self.declared, ctx.inputs, strict=True)}
-        found = {}
+        found: dict[str, Any] | str = {}
         if self.formula and gradient is not None:
+            for captures in ctx.captures:
+                captures.check()
             pairs = zip(ctx.saved_tensors, ctx.leaves, strict=True)
             leaves = [other if tensor is None else tensor for tensor, other in pairs]
             values, results = pytree.tree_unflatten(leaves, ctx.tree)
@@ -198,16 +204,28 @@ class Operator:
             call = Call(dict(zip(inputs, values, strict=True)), results, wanted)
             found = self.formula.differentiate(call, given)
 
-        def missing(each: Any) -> Any:
+        lack, found = (found, {}) if isinstance(found, str) else (None, found)
+
+        def missing(name: str, each: Any) -> Any:
             if isinstance(each, list):
-                return [missing(item) for item in each]
+                return [missing(name, item) for item in each]
             if each is None or gradient is None:
                 return None
-            return _missing_gradient(self.name, gradient, *each)
+            return _missing_gradient(self._explain_missing(name, lack), gradient, *each)
 
         # The last arguments are not passed if they have their defaults.
         passed = list(inputs.items())[: len(ctx.needs_input_grad)]
-        return tuple(found[name] if name in found else missing(x) for name, x in passed)
+        return tuple(found[name] if name in found else missing(name, x) for name, x in passed)
+
+    def _explain_missing(self, argument: str, lack: str | None) -> str:
+        if self.formula and not lack:
+            return f"{self.name} has no gradient for its argument '{argument}'; detach that"
+        if lack:
+            return f"{self.name} has no gradient {lack}; call it under torch.no_grad()"
+        return (
+            f"{self.name} has no gradient. Call it under torch.no_grad(), detach its inputs, or "
+            f"give it one with torch.library.register_autograd({self.name!r}, ...)"
+        )
 
     def check_written(self, names: Iterable[str]) -> None:
         for name in names:
@@ -245,6 +263,8 @@ class Operator:
             raise TypeError(f"{callee}() got an unexpected keyword argument '{next(iter(given))}'")
 
         torch_records.take_apart(values, self.records)
+        for argument in self.arguments:
+            _check_type(callee, argument, values.get(argument.name))
         saves = self.formula.saves if self.formula else None
         if saves and not values.get(saves) and _records_gradients(values):
             result = self.overload(**{**values, saves: True})[:1]
@@ -266,6 +286,23 @@ class Operator:
 def _records_gradients(values: dict[str, Any]) -> bool:
     tensors = [value for value in values.values() if isinstance(value, torch.Tensor)]
     return torch.is_grad_enabled() and any(each.requires_grad for each in tensors)
+
+
+def _check_type(callee: str, argument: Argument, value: Any) -> None:
+    """PyTorch's own complaint is a dump of the schema."""
+    is_list = argument.type.endswith("[]")
+    if value is None:
+        return
+    if is_list and not isinstance(value, tuple | list):
+        raise TypeError(
+            f"{callee}(): argument '{argument.name}' must be a tuple, not {type(value).__name__}"
+        )
+    for item in (value if is_list else [value]) if argument.type.startswith("Tensor") else ():
+        if not isinstance(item, torch.Tensor):
+            raise TypeError(
+                f"{callee}(): under autograd or a tracer of PyTorch, argument '{argument.name}' "
+                f"takes only tensors, not {type(item).__name__}; convert it with torch.tensor"
+            )
 
 
 def _encode(callee: str, argument: Argument, value: Any) -> Any:

@@ -12,6 +12,7 @@ from raddle.language.builder import builtin, current
 from raddle.language.casts import cast
 from raddle.language.elementwise import exp, exp2, rsqrt, tanh, where
 from raddle.language.errors import CompileError
+from raddle.language.shapes import broadcast_to
 from raddle.language.tile import Tile
 
 _TYPES = {dtype.mlir: dtype for dtype in dtypes.ALL if dtype.is_float}
@@ -61,23 +62,32 @@ def _passes(op: ir.Op) -> tuple[list[str], list[ir.Value]]:
 def _find_dependents(x: Tile) -> dict[str, ir.Op] | None:
     """What changes with `x`, in order, if the present block defines that."""
     found: dict[str, ir.Op] | None = None
+    written: set[ir.Value] = set()
     for op in current().block:
         results = _passes(op)[1]
         if found is None:
             found = {} if x.value in results else None
-        elif _name(op) not in _FLAT and any(
-            name in found or name == x.value.name
-            for inner in ir.walk([op])
-            for name in _passes(inner)[0]
-        ):
-            found |= dict.fromkeys([value.name for value in results], op)
+        elif _name(op) not in _FLAT:
+            parts = list(ir.walk([op]))
+            names = [name for part in parts for name in _passes(part)[0]]
+            accesses = [part.access for part in parts if isinstance(part, ir.Line) and part.access]
+            is_reached = any(name in found or name == x.value.name for name in names)
+            if is_reached or any(access.array in written for access in accesses):
+                found |= dict.fromkeys([value.name for value in results], op)
+                written.update(access.array for access in accesses if access.writes)
     return found
 
 
+def _widen(dtype: dtypes.DType) -> dtypes.DType:
+    return dtype if dtype.bits >= 32 else dtypes.float32
+
+
 def _times(a: Any, b: Any) -> Any:
-    if isinstance(a, int) and a == 1:
-        return b
-    return a if isinstance(b, int) and b == 1 else a * b
+    """Zero times infinity is zero: a function that is flat here stays so under a steep one."""
+    if isinstance(a, Tile) and isinstance(b, Tile):
+        return where((a == 0) | (b == 0), 0.0, a * b)
+    number, other = (b, a) if isinstance(a, Tile) else (a, b)
+    return other if number == 1 else 0 if number == 0 else number * other
 
 
 def _apply_chain_rule(op: ir.Op, slopes: dict[str, Any], shape: tuple[int, ...]) -> Any:
@@ -85,7 +95,8 @@ def _apply_chain_rule(op: ir.Op, slopes: dict[str, Any], shape: tuple[int, ...])
     if not isinstance(op, ir.Line) or name not in (*_PARTIALS, *_CASTS, "arith.select"):
         raise CompileError(
             f"the code at {op.location} has no derivative, as it is not elementwise arithmetic",
-            "choose with rd.where and not with `if`, and unroll loops with rd.static_range",
+            "choose with rd.where and not with `if`, unroll loops with rd.static_range, and keep "
+            "values in variables and not in arrays",
         )
     names, type_ = op.operands, op.results[0].type
     if name in _CASTS:
@@ -96,8 +107,7 @@ def _apply_chain_rule(op: ir.Op, slopes: dict[str, Any], shape: tuple[int, ...])
         condition = Tile(flags, dtypes.bool, shape if "," in types else ())
         return where(condition, *(slopes.get(each, 0.0) for each in names[1:]))
     dtype = _TYPES[type_.rstrip(">").rpartition("x")[2]]
-    wide = dtype if dtype.bits >= 32 else dtypes.float32
-    operands = [cast(Tile(ir.Value(each, type_), dtype, shape), wide) for each in names]
+    operands = [cast(Tile(ir.Value(each, type_), dtype, shape), _widen(dtype)) for each in names]
     first, *others = [
         _times(partial(*operands), slopes[each])
         for each, partial in zip(names, _PARTIALS[name], strict=True)
@@ -106,10 +116,8 @@ def _apply_chain_rule(op: ir.Op, slopes: dict[str, Any], shape: tuple[int, ...])
     return sum(others, first)
 
 
-@builtin
-def derivative(y: Tile, x: Tile) -> Any:
-    """`dy / dx` for each element. It is a Python number where that is known at compile time."""
-    y, x = checks.tile(y, "rd.derivative"), checks.tile(x, "rd.derivative")
+def find_slope(y: Tile, x: Tile) -> Any:
+    """The derivative, as a Python number where that is known at compile time."""
     dependents = _find_dependents(x)
     if not x.dtype.is_float or dependents is None:
         raise CompileError(
@@ -125,3 +133,10 @@ def derivative(y: Tile, x: Tile) -> Any:
         if name in needed:
             slopes[name] = _apply_chain_rule(op, slopes, x.shape)
     return slopes.get(y.value.name, 0)
+
+
+@builtin
+def derivative(y: Tile, x: Tile) -> Tile:
+    """`dy / dx` for each element: a tile like `x`, but of at least 32 bits."""
+    y, x = checks.tile(y, "rd.derivative"), checks.tile(x, "rd.derivative")
+    return broadcast_to(cast(find_slope(y, x), _widen(x.dtype)), x.shape)

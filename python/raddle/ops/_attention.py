@@ -8,7 +8,7 @@ from typing import Any
 import raddle as rd
 from raddle.ops._arguments import FLOATS
 from raddle.ops._attention_arguments import HALVES, check_arrays, check_flags, read_options
-from raddle.ops._attention_scores import LN2, Options, Scoring
+from raddle.ops._attention_scores import LEAST_SCORE, LN2, Options, Scoring
 from raddle.ops._attention_variants import Mod, Variant, read_variant
 from raddle.ops._chips import multiplies_from_shared
 from raddle.ops._epilogue import result_dtype
@@ -42,6 +42,8 @@ def attend(
         decay = rd.exp2(peak - shift)
         peak, total = top, total * decay + rd.sum(p, 1, keepdims=True)
         acc = acc * decay + p.astype(narrow) @ read_values(n)
+    if scoring.modify is not None:
+        total = rd.where(peak < LEAST_SCORE / LN2, 0, total)
     return acc * rd.where(total == 0, 0, scoring.gain / total), (peak + rd.log2(total))[:, 0] * LN2
 
 

@@ -20,15 +20,17 @@ def _differentiate(
 ) -> tuple[Any, Any]:
     """The weights, and the gradient of the scaled products. `at` places the queries and keys."""
     p = scoring.weights(scoring.scores(products, *at), shift)
-    if scoring.modify is not None:  # it may give NaN for a query that is only padding
-        p = rd.where(shift == rd.inf, 0, p)
+    if scoring.modify is not None:
+        # It may give NaN for a query that is only padding, and scores so large that the rounding
+        # of `shift` overflows the exponential.
+        p = rd.where(shift == rd.inf, 0, rd.minimum(p, 1))
     ds = p * (dp - mean)
     if scoring.modify is not None:
         # A hidden score need not have a finite slope.
         slope = scoring.slope(products, at[1])
         ds = rd.where(p == 0, 0, ds * slope) if isinstance(slope, rd.Tile) else ds * slope
     if scoring.softcap is not None:
-        capped = rd.tanh(products * (scoring.scale / scoring.softcap))
+        capped = scoring.squash(products)
         ds = ds * rd.fma(-capped, capped, 1)
     return p, ds
 
@@ -92,8 +94,7 @@ def key_gradients(
     for index in walk(table, k, BN):
         place = locate(table, index, q, k)
         n, lead = place.start, place.keys - place.queries
-        start = 0 if right is None else n - lead - scoring.right
-        stop = place.queries if left is None else n + BN - lead + scoring.left
+        start, stop = scoring.queries_seeing(n - lead, BN, place.queries)
         # These bounds also tell the compiler that 32 bits can count the steps.
         start, stop = [max(min(x, place.queries, q.shape[-3]), 0) for x in (start, stop)]
         first_head = max(min(place.head * group, q.shape[-2]), 0)

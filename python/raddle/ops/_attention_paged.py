@@ -173,7 +173,8 @@ def _check_arrays(q: Any, k: Any, v: Any, table: Any, lengths: Any, starts: Any)
     check_dtype("k_cache", k, (q.dtype, *FLOAT8))
     check_axes("q", q, B=None, Sq=None, H=None, D=None)
     batch = q.shape[0]
-    check_axes("k_cache", k, pages=batch if table is None else None, page=None, Hkv=None, D=None)
+    leading = {"B": batch, "S": None} if table is None else {"pages": None, "page": None}
+    check_axes("k_cache", k, **leading, Hkv=None, D=None)
     check_heads(q, k, v, ("k_cache", "v_cache"))
     if table is not None:
         check_dtype("page_table", table, _INDICES)
@@ -215,8 +216,9 @@ def attention_paged(
     check_flags(return_lse=return_lse, split=split)
     (batch, queries, heads, size), (_, page, kv_heads, _) = q.shape, k_cache.shape
     options = read_options(size, causal, scale, window, softcap)
-    variant = read_variant(q, k_cache, score_mod, mask_mod, extra, (None, k_scale, v_scale))
     capacity = page * (1 if page_table is None else page_table.shape[1])
+    scales = None, k_scale, v_scale
+    variant = read_variant(q, k_cache, score_mod, mask_mod, extra, scales, (capacity, capacity))
     sequences = page_table, lengths, starts, capacity
     group = max(int(heads // kv_heads), 1) if kv_heads > 0 else 1
     tile = _choose_tile(queries * group, size, k_cache.dtype)

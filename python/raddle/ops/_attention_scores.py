@@ -6,9 +6,13 @@ import math
 from typing import Any, NamedTuple
 
 import raddle as rd
+from raddle.language.derivatives import find_slope
 
 LN2 = math.log(2)
 LOG2E = 1 / LN2
+# A query whose modified scores are all below this sees no key. Masks spell "hidden" as -1e9 or the
+# like, and a float32 log-sum-exp of that size cannot give the backward pass the weights.
+LEAST_SCORE = -1e5
 
 
 class Options(NamedTuple):
@@ -53,23 +57,34 @@ class Scoring(NamedTuple):
 
     def scaled(self, by: Any, *, is_positive: bool) -> Scoring:
         """For products that are too small by this factor."""
-        scale, softcap, left, right, is_late, factor, *others = self
-        if softcap is None:
-            is_late, factor = is_late and is_positive, factor * by
-        return Scoring(scale * by, softcap, left, right, is_late, factor, *others)
+        if self.softcap is not None:
+            return self._replace(scale=self.scale * by)
+        is_late = self.is_late and is_positive
+        return self._replace(scale=self.scale * by, is_late=is_late, factor=self.factor * by)
 
     def keys_seen(self, first: Any, count: Any, keys: Any) -> tuple[Any, Any]:
         """The range of keys that the queries at `count` positions from `first` see."""
         start = 0 if self.left is None else max(first - self.left, 0)
         return start, keys if self.right is None else min(first + count + self.right, keys)
 
+    def queries_seeing(self, first: Any, count: Any, queries: Any) -> tuple[Any, Any]:
+        """The range of queries that see `count` keys, the first of them at query `first`."""
+        start = 0 if self.right is None else first - self.right
+        return start, queries if self.left is None else first + count + self.left
+
+    def squash(self, products: Any) -> Any:
+        """The tanh of a cap, if there is one."""
+        return products if self.softcap is None else rd.tanh(products * (self.scale / self.softcap))
+
+    def stretch(self, squashed: Any) -> Any:
+        """The scores that `modify` takes."""
+        return squashed * (self.scale if self.softcap is None else self.softcap)
+
     def scores(self, products: Any, own: Any, j: Any, keys: Any) -> Any:
         """Of the queries at `own` for the keys `j`, and -inf where those are hidden."""
-        s = products
-        if self.softcap is not None:
-            s = rd.tanh(s * (self.scale / self.softcap))
+        s = self.squash(products)
         if self.modify is not None:
-            s = self.modify(s * (self.scale if self.softcap is None else self.softcap), j) * LOG2E
+            s = self.modify(self.stretch(s), j) * LOG2E
         elif not self.is_late:
             s = s * self.factor
         if self.shows is not None:
@@ -83,9 +98,8 @@ class Scoring(NamedTuple):
 
     def slope(self, products: Any, j: Any) -> Any:
         """Of `modify`, at these products."""
-        s = products if self.softcap is None else rd.tanh(products * (self.scale / self.softcap))
-        s = s * (self.scale if self.softcap is None else self.softcap)
-        return rd.derivative(self.modify(s, j), s)
+        s = self.stretch(self.squash(products))
+        return find_slope(self.modify(s, j), s)
 
     def exponents(self, scores: Any) -> Any:
         """The powers of 2 that `scores` stand for."""

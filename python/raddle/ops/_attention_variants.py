@@ -27,13 +27,14 @@ class Variant(NamedTuple):
         of_q, of_k, gain = [1 if x is None else x[b, group] for x in self.scales or (None,) * 3]
         by = of_q * of_k
         scoring = plain.scaled(by, is_positive=False) if isinstance(by, rd.Tile) else plain
-        scale, softcap, left, right, is_late, factor, modify, shows, _ = scoring
         (score_mod, mask_mod), extra = self.mods, self.extra
         if score_mod is not None:
-            modify, is_late = lambda s, j: _as_scores(score_mod(s, b, h, i, j, *extra), s), False
+            scoring = scoring._replace(
+                modify=lambda s, j: _as_scores(score_mod(s, b, h, i, j, *extra), s), is_late=False
+            )
         if mask_mod is not None:
-            shows = lambda j: _as_mask(mask_mod(b, h, i, j, *extra))  # noqa: E731
-        return Scoring(scale, softcap, left, right, is_late, factor, modify, shows, gain)
+            scoring = scoring._replace(shows=lambda j: _as_mask(mask_mod(b, h, i, j, *extra)))
+        return scoring._replace(gain=gain)
 
 
 def _as_scores(new: Any, old: rd.Tile) -> Any:
@@ -60,6 +61,14 @@ def _read_scale(name: str, scale: Any, scaled: Any, shape: tuple[Any, Any]) -> A
     return scale.broadcast_to(shape)
 
 
+def _broadcast_bias(item: Any, shape: tuple[Any, ...]) -> Any:
+    """An array of rank 4 is taken for a bias or a mask. A gather would give 0 past an axis of 1."""
+    if getattr(item, "ndim", 0) != 4:
+        return item
+    pairs = zip(item.shape, shape, strict=True)
+    return item.broadcast_to(tuple(whole if own == 1 else own for own, whole in pairs))
+
+
 def _check_mod(name: str, mod: Any, letters: str, extra: Any) -> None:
     try:
         if mod is not None:
@@ -72,9 +81,18 @@ def _check_mod(name: str, mod: Any, letters: str, extra: Any) -> None:
 
 
 def read_variant(
-    q: Any, k: Any, score_mod: Any, mask_mod: Any, extra: Any, scales: Any = (None,) * 3
+    q: Any,
+    k: Any,
+    score_mod: Any,
+    mask_mod: Any,
+    extra: Any,
+    scales: Any = (None,) * 3,
+    positions: tuple[Any, Any] | None = None,
 ) -> Variant:
-    """Checks a call's arguments. `scales` are those of q, k and v."""
+    """Checks a call's arguments. `scales` are those of q, k and v.
+
+    `positions` are the numbers of values of `i` and `j`, if not those of the queries and the keys.
+    """
     extra = () if extra is None else extra
     if not isinstance(extra, tuple | list):
         raise TypeError("`extra` must be a tuple of arrays and numbers")
@@ -85,4 +103,6 @@ def read_variant(
     named = zip(("q_scale", "k_scale", "v_scale"), scales, (q, k, k), strict=True)
     views = tuple(_read_scale(*each, (q.shape[0], k.shape[-2])) for each in named)
     is_scaled = any(x is not None for x in views)
-    return Variant(views if is_scaled else (), tuple(extra), (score_mod, mask_mod))
+    shape = q.shape[0], q.shape[2], *(positions or (q.shape[1], k.shape[1]))
+    extra = tuple(_broadcast_bias(item, shape) for item in extra)
+    return Variant(views if is_scaled else (), extra, (score_mod, mask_mod))

@@ -17,9 +17,9 @@ def _shows(b: Any, h: Any, i: Any, j: Any, mask: rd.Array) -> Any:
 
 
 def _adds(s: Any, b: Any, h: Any, i: Any, j: Any, mask: rd.Array) -> Any:
-    # The least float32, which masks spell for "hidden", would overflow as a power of 2.
+    # Masks spell "hidden" as the least number of their type, which for float16 is not very low.
     bias = mask.gather((b, h, i, j)).astype(rd.float32)
-    return s + rd.where(bias == -rd.inf, bias, rd.maximum(bias, -1e38))
+    return s + rd.where(bias <= mask.dtype.min, -rd.inf, bias)
 
 
 def _refuse(dropout: float, others: dict[str, Any]) -> None:
@@ -66,6 +66,8 @@ def attend(
     q, k, v = arrays = [_narrow(x).transpose(1, 2) for x in (query, key, value)]
     options: dict[str, Any] = {"scale": scaling, "softcap": softcap}
     if isinstance(attention_mask, torch.Tensor):
+        if attention_mask.dtype != torch.bool and not attention_mask.is_floating_point():
+            raise TypeError(f"a mask of rank 4 is {attention_mask.dtype}, but must be bool or float")
         mask = attention_mask[..., : k.shape[1]].expand(*query.shape[:3], k.shape[1])
         options |= {"mask_mod": _shows} if mask.dtype == torch.bool else {"score_mod": _adds}
         return rd.ops.attention(q, k, v, extra=(mask,), **options), None

@@ -5,12 +5,19 @@ from __future__ import annotations
 import dataclasses
 import inspect
 import warnings
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NoReturn
 
 import torch
 from transformers import masking_utils
 
 import raddle as rd
+
+_NOT_A_TENSOR = (
+    "this model computes with its attention mask, and does not leave that to the attention "
+    "interface of transformers, so it cannot use Raddle's attention; choose another "
+    "attn_implementation"
+)
 
 
 @dataclasses.dataclass
@@ -28,12 +35,27 @@ class Pattern:
     # transformers asks this of a mask that `generate` made ahead.
     ndim = 4
 
+    def __getattr__(self, name: str) -> NoReturn:
+        raise AttributeError(f"the mask has no attribute {name!r}: {_NOT_A_TENSOR}")
+
+    @classmethod
+    def __torch_function__(cls, *_: Any, **__: Any) -> NoReturn:
+        raise NotImplementedError(_NOT_A_TENSOR)
+
+    __getitem__ = __invert__ = __add__ = __mul__ = __rmul__ = __rsub__ = __torch_function__
+
     def absorb(self, function: Any) -> bool:
         """Narrows the pattern by one of transformers' mask functions, if it is a known one."""
         if getattr(function, "__module__", None) != masking_utils.__name__:
             return False
-        captured = inspect.getclosurevars(function).nonlocals
-        match function.__qualname__.partition(".")[0]:
+        name = function.__qualname__.partition(".")[0]
+        try:
+            return self._absorb(name, inspect.getclosurevars(function).nonlocals)
+        except KeyError:  # another version of transformers has renamed a variable
+            return False
+
+    def _absorb(self, name: str, captured: Mapping[str, Any]) -> bool:
+        match name:
             case "causal_mask_function":
                 self.causal = True
             case "bidirectional_mask_function":
