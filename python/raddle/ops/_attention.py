@@ -10,7 +10,6 @@ from raddle.ops._arguments import FLOATS
 from raddle.ops._attention_arguments import HALVES, check_arrays, check_flags, read_options
 from raddle.ops._attention_scores import LEAST_SCORE, LN2, Options, Scoring
 from raddle.ops._attention_variants import Mod, Variant, read_variant
-from raddle.ops._chips import multiplies_from_shared
 from raddle.ops._epilogue import result_dtype
 
 # For each largest head size, on Hopper: the queries in a tile, and the keys in a step without and
@@ -99,7 +98,7 @@ def choose_tile(
     The caller's functions, and values that threads widen, get their registers from a shorter step.
     """
     size = next(size for size in TILES if head_size <= size)
-    if not multiplies_from_shared(rd.target()):
+    if not rd.target().has_roles:
         # Operands pass through registers, and a step's keys and values stay within 32 KB.
         return 128, 64 if size <= (64 if has_mods or is_float8 else 128) else 32, size
     if has_mods:

@@ -11,7 +11,6 @@ from raddle.ops._attention_gradients import key_gradients, prepare_rows, query_g
 from raddle.ops._attention_scores import Options
 from raddle.ops._attention_sequences import Packing, count_steps, deal_as_processors_come_free
 from raddle.ops._attention_variants import Mod, read_variant
-from raddle.ops._chips import multiplies_from_shared
 
 Gradients = tuple[rd.Array, rd.Array, rd.Array]
 
@@ -40,7 +39,7 @@ OTHERS = {
 
 def choose_tiles(head_size: Any) -> tuple[Tiles, int]:
     """With the padded head size."""
-    tiles = HOPPER if multiplies_from_shared(rd.target()) else OTHERS
+    tiles = HOPPER if rd.target().has_roles else OTHERS
     size = next(size for size in tiles if head_size <= size)
     return tiles[size], size
 

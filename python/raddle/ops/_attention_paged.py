@@ -14,7 +14,6 @@ from raddle.ops._attention import TILES, attend
 from raddle.ops._attention_arguments import HALVES, check_flags, check_heads, read_options
 from raddle.ops._attention_scores import Options, Scoring
 from raddle.ops._attention_variants import Mod, Variant, read_variant
-from raddle.ops._chips import multiplies_from_shared
 from raddle.ops._key_cuts import Cuts, join_pieces, place_cuts, slot_of
 
 _INDICES = (rd.int32, rd.int64)
@@ -147,7 +146,7 @@ def _choose_tile(rows: Any, head_size: Any, cached: rd.DType) -> tuple[int, int,
     size = next(size for size in TILES if head_size <= size)
     with rd.tuning():
         height = 64 if rows <= 64 else 128
-    if not multiplies_from_shared(rd.target()):
+    if not rd.target().has_roles:
         return height, 64 if size <= 64 else 32 if size <= 128 else 16, size
     if cached.is_float8:
         return height, 64 if size <= 64 else 48 if size <= 128 else 32, size
@@ -157,7 +156,7 @@ def _choose_tile(rows: Any, head_size: Any, cached: rd.DType) -> tuple[int, int,
 def _count_workers(q: Any, k: Any, rows: Any, capacity: Any, tile: Any) -> tuple[Any, Any] | None:
     """How many share the keys of one tile of rows, and the least steps of a piece."""
     tiles = k.shape[2] * rd.cdiv(rows, tile[0])
-    places = rd.target().processors * (1 if multiplies_from_shared(rd.target()) else 2)
+    places = rd.target().processors * (1 if rd.target().has_roles else 2)
     with rd.tuning():
         # A result is written and read in float32, and a key comes with a value.
         keys = _LEAST_GAIN * min(rows, _BOUND_BY_MEMORY) * 4 // k.dtype.itemsize

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import raddle as rd
 from raddle.ops._arguments import SCALE_BLOCK
-from raddle.ops._chips import count_registers, multiplies_float8, multiplies_from_shared
 from raddle.ops._expert_weights import Form, Matrices
 from raddle.ops._mixed_weights import MixedFormat
 from raddle.ops._weights import BLOCK
@@ -24,9 +23,9 @@ class Blocking(NamedTuple):
 
 def _most_rows(form: Form, dtype: rd.DType) -> int:
     target, is_mixed = rd.target(), isinstance(form.packing, MixedFormat)
-    if form.packing and not multiplies_from_shared(target):
+    if form.packing and not target.has_roles:
         # One warp group holds the sums and the decoded weights, so that none is decoded twice.
-        return count_registers(target) // (4096 if is_mixed else 2048)
+        return target.registers // (4096 if is_mixed else 2048)
     # A slot for experts of several widths has room for the widest.
     return 64 if dtype is rd.float32 or is_mixed else 128
 
@@ -40,10 +39,10 @@ def choose_height(rows: Any, experts: Any, dtype: rd.DType, *forms: Form) -> int
 
 def choose_blocking(height: int, w: Matrices, dtype: rd.DType, matrices: int) -> Blocking:
     """For a loop that multiplies rows of `dtype` by this many matrices at once."""
-    is_hopper, is_short = multiplies_from_shared(rd.target()), height == 16
+    is_hopper, is_short = rd.target().has_roles, height == 16
     if w.form.scaling:
         columns = 64 if is_short else SCALE_BLOCK // matrices
-        if not multiplies_float8(rd.target(), w.arrays[0].dtype):  # operands become twice as large
+        if not rd.target().multiplies_float8(w.arrays[0].dtype):  # operands become twice as large
             return Blocking(height, columns, 64, is_short)
         if is_hopper and height == 128:  # one product at a time takes registers beside the sums
             return Blocking(height, SCALE_BLOCK, SCALE_BLOCK, False, parts=2 // matrices)

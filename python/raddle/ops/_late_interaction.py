@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import raddle as rd
 from raddle.dtypes import ALL
 from raddle.ops._arguments import FLOATS, check_dtype
-from raddle.ops._chips import multiplies_from_shared
 from raddle.ops._rows import size_class
 
 # The most documents in a run, which is what one iteration of the grid scores.
@@ -157,7 +156,7 @@ def _typical_length(documents: Documents) -> Any:
 
 def choose_tiling(q: Any, documents: Documents, depth: int | None, chunk: int) -> Tiling:
     """`depth` covers D, if any does that a tile may have. `chunk` is the depth otherwise."""
-    has_loader = multiplies_from_shared(rd.target())
+    has_loader = rd.target().has_roles
     is_wide = has_loader and q.dtype is not rd.float32
     most = 64 if q.dtype is rd.float32 else 256 if is_wide else 128
     rows = size_class(q.shape[1], [rows for rows in (32, 64, 128, 256) if rows <= most])

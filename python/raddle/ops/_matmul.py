@@ -7,7 +7,6 @@ from typing import Any
 
 import raddle as rd
 from raddle.ops._arguments import FLOAT8, FLOATS, as_rows, check_dtype, check_rank, check_vector
-from raddle.ops._chips import copies_through_registers, count_registers, multiplies_float8
 from raddle.ops._epilogue import find_activation, finish, result_dtype
 from raddle.ops._splitting import Tile, bounds_of_part, launch_product
 
@@ -48,9 +47,9 @@ def _is_heavy(a: Any, b: Any, precision: str | None) -> bool:
     """Whether the loop needs many registers beside its sum: for a second sum, or to move a tile."""
     if a.dtype.itemsize == 2:
         return False
-    if a.dtype.is_float8 and not (precision and multiplies_float8(rd.target(), a.dtype, b.dtype)):
+    if a.dtype.is_float8 and not (precision and rd.target().multiplies_float8(a.dtype, b.dtype)):
         return True
-    if a.dtype.itemsize == 1 and copies_through_registers(rd.target()):
+    if a.dtype.itemsize == 1 and rd.target().copies_through_registers:
         return True
     if rd.uint8 in (a.dtype, b.dtype):  # which some matrix units leave to threads
         return True
@@ -58,7 +57,7 @@ def _is_heavy(a: Any, b: Any, precision: str | None) -> bool:
 
 
 def _tile(a: Any, b: Any, c: Any, precision: str | None, activates: bool) -> Tile:
-    widens = a.dtype.is_float8 and not multiplies_float8(rd.target(), a.dtype, b.dtype)
+    widens = a.dtype.is_float8 and not rd.target().multiplies_float8(a.dtype, b.dtype)
     depth = 128 // (2 if widens else a.dtype.itemsize)  # one swizzled row of shared memory
     rows, columns = c.shape[-2:]
     if a.dtype is rd.float32 and precision is None:
@@ -69,7 +68,7 @@ def _tile(a: Any, b: Any, c: Any, precision: str | None, activates: bool) -> Til
     if _is_heavy(a, b, precision) or (activates and c.dtype.itemsize > 2) or columns <= 128:
         return 128, 128, depth
     # The sum takes half of a processor's registers.
-    tallest = count_registers(rd.target()) // 2 // 256
+    tallest = rd.target().registers // 2 // 256
     return 128 if rows <= 128 or activates else tallest, 256, depth
 
 

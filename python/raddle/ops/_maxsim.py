@@ -6,7 +6,6 @@ from typing import Any
 
 import raddle as rd
 from raddle.ops._arguments import check_dtype
-from raddle.ops._chips import multiplies_from_shared
 from raddle.ops._late_interaction import (
     Documents,
     check_queries,
@@ -61,7 +60,7 @@ def maxsim(
             "must agree"
         )
     depths = [32, 64] if q.dtype is rd.float32 else [64, 96, 128, 192, 256]
-    if q.dtype is not rd.float32 and multiplies_from_shared(rd.target()):
+    if q.dtype is not rd.float32 and rd.target().has_roles:
         # Elsewhere so deep a product would pass the queries through registers for too few tokens.
         depths += [384, 512, 768, 1024]
     tiling = choose_tiling(q, documents, size_class(q.shape[2], depths), 128 // q.dtype.itemsize)

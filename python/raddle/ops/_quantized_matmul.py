@@ -6,7 +6,6 @@ from typing import Any
 
 import raddle as rd
 from raddle.ops._arguments import FLOATS, as_rows, check_dtype, check_rank, check_vector
-from raddle.ops._chips import multiplies_from_shared
 from raddle.ops._epilogue import find_activation, finish, result_dtype
 from raddle.ops._matmul import pick_matrix, product_shape
 from raddle.ops._quantize import QuantizedWeights, check_weights
@@ -43,7 +42,7 @@ def quantized_tiles(
 def _tile(rows: Any, dtype: rd.DType, format: WeightFormat) -> Tile:
     if dtype is rd.float32:
         return 32, 64, BLOCK
-    if not multiplies_from_shared(rd.target()):
+    if not rd.target().has_roles:
         # With more rows, two warps would want the same weights.
         return (16, 128, BLOCK) if rows <= 16 else (64, 128, BLOCK)
     if rows > 32:

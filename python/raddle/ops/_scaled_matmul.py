@@ -6,7 +6,6 @@ from typing import Any
 
 import raddle as rd
 from raddle.ops._arguments import FLOAT8, SCALE_BLOCK, check_axes, check_dtype, check_vector
-from raddle.ops._chips import multiplies_float8, multiplies_from_shared
 from raddle.ops._epilogue import find_activation, finish, result_dtype
 from raddle.ops._matmul import check_precision, product_shape
 from raddle.ops._splitting import Tile, bounds_of_part, launch_product
@@ -81,10 +80,10 @@ def _as_scale(name: str, scale: Any, lines: tuple[Any, Any], blocks: tuple[Any, 
 
 def _tile(a: Any, b: Any, split_k: int | None) -> Tile:
     height = 64 if a.shape[0] <= 64 else 128
-    if not multiplies_float8(rd.target(), a.dtype, b.dtype):
+    if not rd.target().multiplies_float8(a.dtype, b.dtype):
         return height, SCALE_BLOCK, SCALE_BLOCK // 2  # its operands become twice as large
     # To transpose an operand takes registers.
-    is_light = multiplies_from_shared(rd.target()) and a.strides[1] == 1 and b.strides[0] == 1
+    is_light = rd.target().has_roles and a.strides[1] == 1 and b.strides[0] == 1
     wide = height, 2 * SCALE_BLOCK, SCALE_BLOCK
     # Few wide tiles would leave processors idle, or be split, which takes registers that they lack.
     tiles = rd.cdiv(a.shape[0], height) * rd.cdiv(b.shape[1], wide[1])

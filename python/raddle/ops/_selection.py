@@ -86,7 +86,7 @@ def select(
         return
 
     target, page = rd.target(), _least(wanted, PAGE)
-    mapping = rd.Mapping(groups=1 if target.name.startswith("gfx") else 2, order=1)
+    mapping = rd.Mapping(groups=2 if target.lanes == 32 else 1, order=1)
     kept = size_class(wanted, _KEPT) or PAGE
     runs = rd.cdiv(_RUNS_PER_PROCESSOR * target.processors, queries)
     runs = _least(_least(runs, rd.cdiv(documents, shortest)), _MOST_MERGED // page)

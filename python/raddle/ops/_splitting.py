@@ -8,7 +8,6 @@ from typing import Any
 
 import raddle as rd
 from raddle.host.symbols import combine
-from raddle.ops._chips import multiplies_from_shared
 from raddle.ops._epilogue import Activation, finish
 
 Tile = tuple[int, int, int]
@@ -51,7 +50,7 @@ def _count_parts(shape: Sequence[Any], depth: Any, tile: Tile) -> Any:
     most = depth // max(_LEAST_STEPS * tile[2], _LEAST_DEPTH_PER_ROW * tile[0])
     is_short = tile[0] <= _SHORT
     # With no role that only loads, a processor needs two small blocks to hide their waits.
-    places = rd.target().processors * (1 + (is_short and not multiplies_from_shared(rd.target())))
+    places = rd.target().processors * (1 + (is_short and not rd.target().has_roles))
     for rounds in (1, 2, 3) if is_short else (1,):
         count: Any = combine("max", combine("min", rounds * places // tiles, most), 1)
         if count >= most or 5 * tiles * count >= 4 * rd.cdiv(tiles * count, places) * places:

@@ -12,7 +12,6 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 import raddle as rd
-from raddle.ops._chips import computes_in_bfloat16
 
 BLOCK = 128
 STRANDS = 4
@@ -73,7 +72,7 @@ def _levels(words: Any, format: WeightFormat, dtype: rd.DType) -> Any:
         # Subnormal numbers and those of the least exponent are evenly spaced.
         pairs, gain = _codes(words, format, fraction + 1 - format.bits), 2.0**bias
     tiny = rd.bitcast(pairs, dtype)
-    if dtype is rd.bfloat16 and not computes_in_bfloat16(rd.target()):
+    if dtype is rd.bfloat16 and not rd.target().computes_in_bfloat16:
         return tiny.astype(rd.float32) * gain
     return tiny * gain
 
