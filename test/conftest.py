@@ -22,7 +22,7 @@ PORTABLE = re.compile(
     r"test_(language(_(?!docs|errors)\w+)?|gemm|(solved_)?examples|ops|cases|attention(_grid)?"
     r"|attention_(backward|varlen)(_grid)?"
     r"|maxsim|sparse_search|sharded_search|fnuz"
-    r"|products|quantized|narrow_floats|moe(_quantized|_transformers)?)"
+    r"|products|microscaling|quantized|narrow_floats|moe(_quantized|_transformers)?)"
 )
 
 

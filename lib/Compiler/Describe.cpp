@@ -199,6 +199,7 @@ void raddle::describeRoles(func::FuncOp kernel, const Target &target, Report &re
   if (auto chosen = kernel->getAttrOfType<IntegerAttr>(kGroupsAttr))
     report.mapping.groups = chosen.getInt();
   report.mapping.cluster = getClusterSize(kernel);
+  report.paired = isPaired(kernel);
   report.mapping.specialize = roles.size() > 1;
   kernel.walk([&](GridStrideOp share) { report.mapping.persistent = share.getPersistent(); });
 }

@@ -18,15 +18,17 @@ struct Key {
 };
 } // namespace
 
-static constexpr auto kNumbers = std::to_array<Key<unsigned>>({{"groups", &Mapping::groups},
-                                                               {"stages", &Mapping::stages},
-                                                               {"cluster", &Mapping::cluster},
-                                                               {"order", &Mapping::order},
-                                                               {"registers", &Mapping::registers},
-                                                               {"reserve", &Mapping::reserve},
-                                                               {"work", &Mapping::work},
-                                                               {"optima", &Mapping::optima},
-                                                               {"seed", &Mapping::seed}});
+static constexpr auto kNumbers =
+    std::to_array<Key<unsigned>>({{"groups", &Mapping::groups},
+                                  {"stages", &Mapping::stages},
+                                  {"cluster", &Mapping::cluster},
+                                  {"order", &Mapping::order},
+                                  {"registers", &Mapping::registers},
+                                  {"reserve", &Mapping::reserve},
+                                  {"work", &Mapping::work},
+                                  {"optima", &Mapping::optima},
+                                  {"seed", &Mapping::seed},
+                                  {"compute_roles", &Mapping::computeRoles}});
 static constexpr auto kFlags =
     std::to_array<Key<bool>>({{"persistent", &Mapping::persistent},
                               {"specialize", &Mapping::specialize},

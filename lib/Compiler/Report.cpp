@@ -88,6 +88,7 @@ json::Value Report::toJSON() const {
   return at(line, json::Object{{"kernel", json::fixUTF8(kernel)},
                                {"target", target},
                                {"mapping", mapping.toJSON()},
+                               {"paired", paired},
                                {"threads", threads},
                                {"shared_bytes", sharedBytes},
                                {"registers", registers},
@@ -139,9 +140,9 @@ std::string Report::describe(const Line &place) const {
 }
 
 std::string Report::describeGrid() const {
-  return formatv("{0}, clusters of {1}",
+  return formatv("{0}, clusters of {1}{2}",
                  mapping.persistent.value_or(false) ? "persistent" : "a block for each tile",
-                 mapping.cluster.value_or(1));
+                 mapping.cluster.value_or(1), paired ? " that multiply as one" : "");
 }
 
 static void explainLoop(const Report &report, const Report::Loop &loop, raw_ostream &out) {

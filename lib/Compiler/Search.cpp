@@ -56,13 +56,15 @@ static bool isSameSchedule(const Attempt &a, const Attempt &b) {
   return describe(a) == describe(b);
 }
 
-/// Where the first schedule misses its bound, solves for other numbers of groups, and with the
-/// operands of dots in shared memory.
+/// Where the first schedule misses its bound, solves for other numbers of groups and of roles, and
+/// with the operands of dots in shared memory.
 static AttemptPtr findBestProblem(const VariantRequest &request, AttemptPtr best) {
   const Mapping asked = best->mapping;
   std::vector<Mapping> candidates;
   if (best->hasRegisterOperand && !asked.registerOperands)
     candidates.emplace_back(asked).registerOperands = false;
+  if (!asked.computeRoles && !asked.registers && best->getHottest()->problem.roles.size() > 3)
+    candidates.emplace_back(asked).computeRoles = 3;
   for (unsigned groups : {2, 3, 1})
     if (!asked.groups && !asked.registers && groups != best->result.report.mapping.groups)
       candidates.emplace_back(asked).groups = groups;
@@ -75,7 +77,8 @@ static AttemptPtr findBestProblem(const VariantRequest &request, AttemptPtr best
     bool better = canReplace(*other, *best) && (1 + kMargin) * getPeriod(*other) < getPeriod(*best);
     if (other->refuted)
       return other;
-    if (better)
+    // A role more leaves each fewer registers, and only an exact problem is held to those.
+    if (better && (candidate.computeRoles == asked.computeRoles || !other->getHottest()->narrowed))
       best = std::move(other);
   }
   return best;

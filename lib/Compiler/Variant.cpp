@@ -34,7 +34,7 @@ static LogicalResult applyMapping(func::FuncOp kernel, Mapping &mapping) {
       pick(mapping.registerOperands, own.getRegisterOperands()),
       pick(mapping.solve, own.getSolve()), pick(mapping.reserve, own.getReserve()),
       pick(mapping.work, own.getWork()), pick(mapping.optima, own.getOptima()),
-      pick(mapping.seed, own.getSeed()),
+      pick(mapping.seed, own.getSeed()), pick(mapping.computeRoles, own.getComputeRoles()),
       mapping.loops ? StringAttr::get(kernel.getContext(), *mapping.loops) : StringAttr());
   if (!merged)
     return failure();
@@ -65,6 +65,10 @@ static std::vector<std::vector<Digit>> findSums(func::FuncOp kernel) {
   };
   kernel.walk([&](tile::ReduceOp reduce) { add(reduce); });
   kernel.walk([&](PartialReduceOp reduce) { add(reduce); });
+  kernel.walk([&](Operation *op) {
+    if (tile::getPolynomialShare(op) > 0 && hasLayout(op->getResultTypes()[0]))
+      sums.push_back(getLayout(op->getResultTypes()[0]).getDigits().vec());
+  });
   return sums;
 }
 

@@ -54,7 +54,8 @@ public:
   bool unproved = false;
   /// Whether the observer objected, which no other attempt makes good.
   bool refuted = false;
-  /// For each sum of floats, how the layout divides its axis, which decides how it rounds.
+  /// For each sum of floats, how the layout divides its axis, which decides how it rounds. The
+  /// layout also decides which exponentials take a polynomial.
   std::vector<std::vector<Digit>> sums;
 
 private:

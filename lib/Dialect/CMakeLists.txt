@@ -56,8 +56,10 @@ raddle_add_library(RaddleTransforms MLIR
     TileGPU/Transforms/LayoutInference.cpp
     TileGPU/Transforms/MapGrid.cpp
     TileGPU/Transforms/OrderMemory.cpp
+    TileGPU/Transforms/Pairs.cpp
     TileGPU/Transforms/Precompute.cpp
     TileGPU/Transforms/Rearranging.cpp
+    TileGPU/Transforms/ScaledDots.cpp
     TileGPU/Transforms/Skew.cpp
     TileGPU/Transforms/SkipMasks.cpp
     TileGPU/Transforms/Sorting.cpp

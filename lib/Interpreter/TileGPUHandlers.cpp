@@ -69,10 +69,13 @@ static Step openSum(OpenOp op, Role &role) {
 }
 
 static Step tensorDot(TensorDotOp op, Role &role) {
+  auto scales = [&](size_t i) {
+    return op.getScales().empty() ? nullptr : &role.getTile(op.getScales()[i]);
+  };
   role.setTile(op,
                dot(getOperand(op.getA(), op.getTransposeA(), role),
                    getOperand(op.getB(), op.getTransposeB(), role), role.getTile(op.getAcc()),
-                   {.fast = true, .unsignedA = op.getUnsignedA(), .unsignedB = op.getUnsignedB()}));
+                   {/*fast=*/true, op.getUnsignedA(), op.getUnsignedB(), scales(0), scales(1)}));
   return Step::Done;
 }
 

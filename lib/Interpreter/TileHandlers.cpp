@@ -11,8 +11,11 @@ using namespace raddle;
 using namespace raddle::interpreter;
 
 static Step dotTiles(tile::DotOp op, Role &role) {
+  auto scales = [&](size_t i) {
+    return op.getScales().empty() ? nullptr : &role.getTile(op.getScales()[i]);
+  };
   role.setTile(op, dot(role.getTile(op.getA()), role.getTile(op.getB()), role.getTile(op.getAcc()),
-                       {op.getFast(), op.getUnsignedA(), op.getUnsignedB()}));
+                       {op.getFast(), op.getUnsignedA(), op.getUnsignedB(), scales(0), scales(1)}));
   return Step::Done;
 }
 

@@ -92,6 +92,7 @@ static constexpr Target kBlackwell = [] {
                    .kBytes = 32,
                    .rate = 4096,
                    .columns = 512,
+                   .scaleBlock = 32,
                    .float8 = Float8::OCP,
                    .takesUnsigned = true,
                    .fragment = kRowFragment};

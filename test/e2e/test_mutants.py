@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
-from harness import EXAMPLES, run_tool, small_integers
 from gemms import UNALIGNED, Gemm
+from harness import EXAMPLES, run_tool, small_integers
 
 FAULT = 3
 # One cluster computes two tiles a block, and each tile goes once round the ring and further.
@@ -87,8 +87,17 @@ def excuse(mutant):
         following = next((o for o in mutant.after if not o.startswith("cp.async")), "")
         if not following.startswith("fence.proxy"):
             return "the commit and wait for the second operand cover the first"
+    is_last_wait = not any(later.startswith("mbarrier") for later in mutant.after)
+    if mutant.change == "phase always 0" and is_last_wait and "tcgen05.commit" in before[0]:
+        return "the wait for the last commit is for phase 0"
     if mutant.change != "deleted":
         return None
+    if opcode.startswith("tcgen05.wait::ld") and mutant.after[0] == opcode:
+        return "the next wait covers this load, and comes before any use"
+    if opcode.startswith("tcgen05.fence") and mutant.after[0].startswith(
+        ("mbarrier.init", "tcgen05.dealloc")
+    ):
+        return "allocation needs no fence"
     if opcode.startswith("fence.mbarrier_init") and opcode in mutant.after:
         return "the next one covers all earlier mbarrier.init of its thread"
     if opcode.startswith("fence.proxy") and before[0].startswith("fence.mbarrier_init"):

@@ -4,8 +4,9 @@ import functools
 
 import numpy as np
 import pytest
+from attending import assert_attention
 from harness import BIN
-from support import integers, poisoned
+from support import integers, normal, poisoned
 
 import raddle as rd
 from benchmarks.comparison import read_loops
@@ -22,9 +23,11 @@ def _emulate():
 
 
 @functools.cache
-def attention(mapping=None):
+def attention(mapping=None, **options):
     q, k, v = (rd.Spec((2, 4096, 16, 128), rd.bfloat16) for _ in range(3))
-    [kernel] = rd.compile(rd.ops.attention, q, k, v, causal=True, target=TARGET, mapping=mapping)
+    [kernel] = rd.compile(
+        rd.ops.attention, q, k, v, causal=True, target=TARGET, mapping=mapping, **options
+    )
     return kernel
 
 
@@ -41,6 +44,52 @@ def test_attention_rescales_outside_its_softmax():
     assert loop["optimal"] and not report["spill_bytes"] and not report["fallbacks"]
 
 
+def test_a_polynomial_takes_its_share_of_the_exponentials():
+    def count(kernel):
+        return kernel.asm["ptx"].count("ex2.approx")
+
+    plain, mixed = attention(), attention(polynomial=0.25)
+    # The exponential of each row's decay stays.
+    assert count(mixed) * 129 == count(plain) * 97
+    assert mixed.report["loops"][0]["ii"] < plain.report["loops"][0]["ii"]
+    assert not mixed.report["spill_bytes"]
+    q, k, v = (normal((1, 200, 1, 64), np.float16, seed) for seed in range(3))
+    o = rd.ops.attention(q, k, v, causal=True, polynomial=0.25)
+    assert_attention(o, None, q, k, v, causal=True)
+
+
+@rd.kernel
+def two_softmaxes(q: rd.Array, k: rd.Array, v: rd.Array, o: rd.Array):
+    """Two tiles of queries share each step of keys."""
+    for m in rd.grid(q.shape[0], step=256):
+        xs = [q.load((m + 128 * i, 0), (128, 32)) for i in (0, 1)]
+        peaks = [rd.full((128, 1), -rd.inf) for _ in xs]
+        totals, accs = [rd.zeros((128, 1)) for _ in xs], [rd.zeros((128, 32)) for _ in xs]
+        for n in range(0, k.shape[0], 64):
+            keys, values = k.load((n, 0), (64, 32)), v.load((n, 0), (64, 32))
+            for i, x in enumerate(xs):
+                s = x @ keys.T
+                top = rd.maximum(peaks[i], rd.max(s, 1, keepdims=True))
+                p, decay = rd.exp(s - top), rd.exp(peaks[i] - top)
+                peaks[i], totals[i] = top, totals[i] * decay + rd.sum(p, 1, keepdims=True)
+                accs[i] = accs[i] * decay + p.astype(v.dtype) @ values
+        for i in rd.static_range(2):
+            o.store((m + 128 * i, 0), accs[i] / totals[i])
+
+
+def test_five_groups():
+    q, k, v = (normal((256, 32), np.float16, seed) for seed in range(3))
+    three = rd.Mapping(compute_roles=3, cluster=1)
+    [kernel] = rd.compile(two_softmaxes, q, k, v, q, target=TARGET, mapping=three)
+    [loop] = kernel.report["loops"]
+    assert [role["groups"] for role in kernel.report["roles"]] == [1] * 5
+    assert len({run["role"] for run in loop["steps"] if run["op"] == "exp"}) > 1
+    two_softmaxes(q, k, v, o := poisoned(q.shape, q.dtype), mapping=kernel.mapping)
+    assert_attention(*(x if x is None else x[None, :, None] for x in (o, None, q, k, v)), scale=1)
+    with pytest.raises(rd.CompileError, match="needs dots that have a role of their own"):
+        rd.compile(two_softmaxes, q, k, v, q, target="sm_90a", mapping=three)
+
+
 def test_a_saved_mapping_keeps_the_roles():
     assert attention(attention().mapping).binary == attention().binary
     wrong = rd.Mapping(loops=[{"steps": {"tensor_dot.0": {"role": "compute"}}}])
@@ -53,6 +102,10 @@ def test_the_gemm_multiplies_while_its_last_tile_is_stored():
     [kernel] = rd.compile(rd.ops.matmul, large, large, target=TARGET)
     [sums] = (ring for ring in kernel.report["rings"] if ring["columns"])
     assert (sums["depth"], sums["columns"]) == (2, 512)
+    assert kernel.report["paired"] and "tcgen05.mma.cta_group::1" not in kernel.asm["ptx"]
+    # Each block has all of its A, and half of B.
+    [tiles] = (ring for ring in kernel.report["rings"] if ring["bytes"])
+    assert tiles["bytes"] == tiles["depth"] * 2 * (128 + 128) * 64
     [loop] = read_loops(BIN, kernel.binary)
     assert loop.tensor_instructions == 4 and len(loop.instructions) <= 58
     assert not kernel.report["spill_bytes"] and not kernel.report["fallbacks"]
@@ -72,6 +125,37 @@ def test_a_loop_that_does_not_run_leaves_its_accumulator(start):
     for depth, product in (320, PRODUCT), (0, 0 * PRODUCT):
         from_start(A, B, out := poisoned(PRODUCT.shape), depth, start)
         np.testing.assert_array_equal(out, start + product)
+
+
+@rd.kernel
+def product(a: rd.Array, b: rd.Array, c: rd.Array, BM: rd.Const, BN: rd.Const, LEFT: rd.Const):
+    for m, n in rd.grid(c.shape, step=(BM, BN)):
+        acc = rd.zeros((BM, BN))
+        for k in range(0, a.shape[1], 64):
+            acc += LEFT(a.load((m, k), (BM, 64))) @ b.load((k, n), (64, BN))
+        c.store((m, n), acc)
+
+
+PAIRS = {
+    "B runs along N": (A, B, 64, 96, lambda x: x, {}),
+    "B runs along K": (A, np.asfortranarray(B), 32, 160, lambda x: x, {}),
+    "A is computed": (A, B, 64, 128, abs, {}),
+    "A is staged": (A, B, 64, 128, abs, {"register_operands": False}),
+    "A is unaligned": (np.pad(A, ((0, 0), (1, 0)))[:, 1:], B, 64, 128, lambda x: x, {}),
+    "two blocks of rows": (A, B, 160, 192, lambda x: x, {}),
+}
+
+
+@pytest.mark.filterwarnings("ignore:.*not by TMA:raddle.FallbackWarning")
+@pytest.mark.parametrize("case", PAIRS)
+def test_pairs(case):
+    """With an odd number of tiles, one block of a pair has none."""
+    a, b, *constants, choices = PAIRS[case]
+    mapping, out = rd.Mapping(**choices), poisoned((len(a), b.shape[1]))
+    [kernel] = rd.compile(product, a, b, out, *constants, target=TARGET, mapping=mapping)
+    assert kernel.report["paired"]
+    product(a, b, out, *constants, mapping=mapping)
+    np.testing.assert_array_equal(out, constants[2](a).astype(np.float32) @ b.astype(np.float32))
 
 
 @pytest.mark.parametrize("choices", [{"specialize": False}, {"solve": False}, {"groups": 2}])

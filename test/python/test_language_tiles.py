@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+import pytest
 from support import (
     assert_equal,
     assert_formula,
@@ -355,3 +356,13 @@ def test_cdiv(device):
     up = np.where(b == 0, 0, -(-a // np.where(b == 0, 1, b)))
     check(lambda a, b: (rd.cdiv(a, b), rd.cdiv(a, 4)), (a, b), (up, -(-a // 4)))
     assert (rd.cdiv(7, 2), rd.cdiv(-7, 2), rd.cdiv(7, -2)) == (4, -3, -3)
+
+
+def test_exp2_by_a_polynomial(device):
+    x = np.linspace(-125, 127, 4096, dtype=np.float32)
+    x[:5] = -np.inf, -200, np.nan, 200, np.inf
+    [y] = evaluate(lambda x: [rd.exp2(x, polynomial=1)], (x,), [x])
+    assert_equal(y[:5], [0, 0, np.nan, np.inf, np.inf])
+    np.testing.assert_allclose(y[5:], np.exp2(x[5:].astype(np.float64)), rtol=1.1e-4)
+    with pytest.raises(rd.CompileError, match="`polynomial` must be a number from 0 to 1"):
+        evaluate(lambda x: [rd.exp2(x, polynomial=2)], (x,), [x])

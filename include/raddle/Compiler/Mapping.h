@@ -38,6 +38,8 @@ struct Mapping {
   std::optional<unsigned> optima;
   /// Picks a valid schedule at random, for tests.
   std::optional<unsigned> seed;
+  /// How many roles the solver may divide the work of threads among.
+  std::optional<unsigned> computeRoles;
   /// A JSON list with the pinned parts of each solved loop's schedule, the hottest loop first.
   std::optional<std::string> loops;
 

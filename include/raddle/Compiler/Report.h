@@ -101,6 +101,8 @@ struct Report {
   std::set<Line> lines;
   /// A mapping that pins the choices made.
   Mapping mapping;
+  /// Whether the two blocks of a cluster multiply as one.
+  bool paired = false;
   int64_t threads = 0, sharedBytes = 0;
   /// What the target has for a block.
   int64_t sharedLimit = 0, registerLimit = 0;

@@ -40,6 +40,9 @@ struct MatrixUnit {
   /// The columns of its tensor memory, which has `m` lanes; 0 if accumulators are in registers.
   /// With such a memory, one thread starts it for the whole block.
   int64_t columns = 0;
+  /// The elements along K that share a power of two as their scale; 0 if it applies none. Half as
+  /// many floats of 4 bits may share any scale.
+  int64_t scaleBlock = 0;
   Float8 float8;
   bool takesUnsigned;
   /// How the unit's user holds `m` x `nStep` of the accumulator, and of an A operand in registers:

@@ -87,6 +87,18 @@ static Results lowerPaired(Operation *op, ArrayRef<ValueRange> operands, Emitter
   return pairs;
 }
 
+/// The elements that take the polynomial are spread evenly, so that both units stay busy.
+static Results lowerExp2(math::Exp2Op op, Operands<math::Exp2Op> in, Emitter &e) {
+  Results results = lowerElementwise(op, in.getOperand(), e);
+  auto countMoved = [share = tile::getPolynomialShare(op)](size_t elements) {
+    return static_cast<int64_t>(static_cast<double>(elements) * share);
+  };
+  for (auto [reg, result] : llvm::enumerate(results))
+    if (countMoved(reg + 1) > countMoved(reg))
+      result = exp2ByPolynomial(e, in.getOperand()[reg]);
+  return results;
+}
+
 /// Cast together, the two halves of a word are seen by LLVM to be that word.
 static Results lowerBitcast(arith::BitcastOp op, Operands<arith::BitcastOp> in, Emitter &e) {
   Type element = getElementTypeOrSelf(op.getType());
@@ -180,6 +192,7 @@ void raddle::addElementwiseLowerings(Lowerings &lowerings, MLIRContext *context)
   for (StringRef name : {arith::AddFOp::getOperationName(), arith::SubFOp::getOperationName(),
                          arith::MulFOp::getOperationName(), math::FmaOp::getOperationName()})
     lowerings.add(name, lowerPaired);
+  lowerings.add(lowerExp2);
   lowerings.add(lowerBitcast);
   lowerings.add(lowerWidening);
   lowerings.add(lowerNarrowing);

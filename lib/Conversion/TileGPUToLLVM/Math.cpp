@@ -85,6 +85,30 @@ static Value expandTanh(ImplicitLocOpBuilder &builder, Value x, const Vendor &ve
                                  math::FmaOp::create(builder, part, number(-2), number(1)));
 }
 
+/// A minimax cubic for the fraction, times the nearest whole power, which is made from its bits.
+Value raddle::exp2ByPolynomial(ImplicitLocOpBuilder &builder, Value x) {
+  constexpr int kFractionBits = 23;
+  constexpr float kBias = 127;
+  // A sum with this is rounded to an integer, and its low bits are that integer's exponent field.
+  constexpr float kRounder = 3 * (1 << (kFractionBits - 1)) + kBias;
+  constexpr std::array kTerms = {0.0550091019F, 0.24221098F, 0.693282888F, 1.0F};
+  auto number = [&](float value) -> Value {
+    return arith::ConstantOp::create(builder, builder.getF32FloatAttr(value));
+  };
+  x = arith::MaximumFOp::create(builder, x, number(-kBias));
+  x = arith::MinimumFOp::create(builder, x, number(kBias + 1));
+  Value rounded = arith::AddFOp::create(builder, x, number(kRounder));
+  Value fraction =
+      arith::SubFOp::create(builder, x, arith::SubFOp::create(builder, rounded, number(kRounder)));
+  Value power = number(kTerms.front());
+  for (float term : llvm::drop_begin(kTerms))
+    power = math::FmaOp::create(builder, power, fraction, number(term));
+  Value bits = arith::BitcastOp::create(builder, builder.getI32Type(), rounded);
+  bits = arith::ShLIOp::create(builder, bits, Int::i32(builder, kFractionBits));
+  return arith::MulFOp::create(builder, power,
+                               arith::BitcastOp::create(builder, x.getType(), bits));
+}
+
 /// A division that may be approximate is a product with the chip's reciprocal.
 static void expandDivision(arith::DivFOp op, const Vendor &vendor) {
   if (!arith::bitEnumContainsAll(op.getFastmath(), arith::FastMathFlags::afn) ||

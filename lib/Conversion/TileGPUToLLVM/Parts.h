@@ -53,6 +53,8 @@ private:
 
 /// Whether `expandMath` and LLVM between them can compute `op`, of the math dialect.
 bool isSupportedMath(mlir::Operation *op);
+/// 2 to the power of an f32, on the arithmetic units.
+mlir::Value exp2ByPolynomial(mlir::ImplicitLocOpBuilder &builder, mlir::Value x);
 /// Rewrites the scalar math ops for which the chip has no instruction.
 void expandMath(mlir::Operation *kernel, const Vendor &vendor);
 

@@ -26,6 +26,9 @@ static LogicalResult checkTmem(Operation *op, RankedTensorType tile, const Targe
   const RegisterLayout &layout = getLayout(tile);
   int64_t groups = layout.count(Hardware::Warp) / target.warpsPerGroup;
   Type element = tile.getElementType();
+  if (holdsScales(tile) && target.matrix.scaleBlock && groups &&
+      isa<ViewOp, WriteOp, TensorDotOp>(op) && layout == getScaleLayout(target, tile, groups))
+    return success();
   if (target.hasTensorMemory() && groups &&
       (isFlexibleElement(element) || element.getIntOrFloatBitWidth() == 32) &&
       layout == MatrixTiling::get(target, tile, groups).getOperandLayout(layout.getExtent(1)))
@@ -53,7 +56,9 @@ static LogicalResult checkMma(Op op, int64_t groups, const Target &target) {
       return success();
     return op.emitOpError("cannot read an operand of type ") << operand.getType();
   };
-  if (failed(check(op.getB(), op.getTransposeB(), tiling.getPaddedN(), tiling.n)))
+  int64_t blocks = op.getB().getType().getHalved() ? 2 : 1;
+  if (failed(check(op.getB(), op.getTransposeB(), tiling.getPaddedN() / blocks,
+                   blocks > 1 ? tiling.getPaddedN() / blocks : tiling.n)))
     return failure();
   if (auto stored = dyn_cast<TmemType>(op.getA().getType()))
     return k == op.getK() && getLayout(stored.getValue()).getExtent(0) >= tiling.getPaddedM() &&
@@ -68,6 +73,31 @@ static LogicalResult checkMma(Op op, int64_t groups, const Target &target) {
     return op.emitOpError("can take A from registers only in 16 bits, and if K is a multiple of ")
            << step;
   return requireLayout(op, op.getA(), tiling.getOperandLayout(k));
+}
+
+static LogicalResult checkTensorDot(TensorDotOp op, const Target &target) {
+  const RegisterLayout &layout = getLayout(op.getAccumulatorType());
+  int64_t columns = layout.getExtent(1), axis = !op.getTransposeB();
+  SharedType b = op.getB().getType();
+  if (isPaired(op) ? b.getHalved() != axis || b.getExtents()[axis] != columns ||
+                         columns > target.matrix.nMax || columns % (2 * target.matrix.nStep)
+                   : b.getHalved().has_value())
+    return op.emitOpError("needs, in a pair and only there, a halved B of one instruction's width");
+  for (Value operand : {Value(op.getA()), Value(op.getB())})
+    if (!op.getScales().empty() &&
+        !takesScales(target, getElementTypeOrSelf(operand), op.getK(), columns,
+                     cast<ShapedType>(op.getScales().front().getType())))
+      return op.emitOpError("cannot apply scales to these operands, in ") << columns << " columns";
+  return checkMma(op, llvm::divideCeilSigned(layout.count(Hardware::Warp), target.warpsPerGroup),
+                  target);
+}
+
+/// Whether `op` may make or use a tile of which each block has half.
+static bool takesHalved(Operation *op, Value tile) {
+  if (auto copy = dyn_cast<CopyOp>(op))
+    return copy.getPath() == CopyPath::Engine && copy.getFirst();
+  auto dot = dyn_cast<TensorDotOp>(op);
+  return dot ? tile != dot.getA() : isa<ViewOp, scf::ForOp, scf::IfOp, scf::YieldOp>(op);
 }
 
 /// Whether `operand` has the layout of operand `index` under `tiling`, with either run.
@@ -226,6 +256,12 @@ static LogicalResult checkOp(Operation *op, const Target &target) {
   if (!role && (isa<tile::AccessOpInterface, LeaderOp, TensorDotOp>(op) ||
                 (sync && sync.getScope() == Scope::Role)))
     return op->emitOpError("must be in a role");
+  for (Value operand : op->getOperands())
+    if (auto tile = dyn_cast<SharedType>(operand.getType());
+        tile && tile.getHalved() && !takesHalved(op, operand))
+      return op->emitOpError("cannot take a halved tile");
+  if (op->getInherentAttr("first").value_or(nullptr) && !isPaired(op))
+    return op->emitOpError("can signal the first block only in a pair");
   for (Type type : llvm::concat<Type>(op->getOperandTypes(), op->getResultTypes())) {
     if (auto stored = dyn_cast<TmemType>(type);
         stored && failed(checkTmem(op, stored.getValue(), target)))
@@ -284,17 +320,14 @@ static LogicalResult checkOp(Operation *op, const Target &target) {
         return requireLayout(op, reduce, source.drop(axis));
       })
       .Case([&](MmaOp mma) { return checkMma(mma, groups, target); })
-      .Case([&](TensorDotOp dot) {
-        int64_t warps = getLayout(dot.getAccumulatorType()).count(Hardware::Warp);
-        return checkMma(dot, llvm::divideCeilSigned(warps, target.warpsPerGroup), target);
-      })
+      .Case([&](TensorDotOp dot) { return checkTensorDot(dot, target); })
       .Case([&](WarpDotOp dot) { return checkWarpDot(dot, target); })
       .Case([&](OperandOp operand) { return checkOperand(operand, target); })
       .Case<tile::LoadOp, tile::StoreOp>(checkDirectAccess)
       .Case(checkBufferedStore)
       .Case([&](CopyOp copy) -> LogicalResult {
-        if (!copy.getMulticast() ||
-            canMulticast(target, copy.getDestination().getType().getLayout(), getClusterSize(copy)))
+        if (copy.countSharers() == 1 ||
+            canMulticast(target, copy.getDestination().getType().getLayout(), copy.countSharers()))
           return success();
         return copy.emitOpError("cannot multicast a tile with fewer boxes than there are blocks");
       })
@@ -314,6 +347,8 @@ LogicalResult raddle::checkLowerable(func::FuncOp kernel, const Target &target) 
     return kernel.emitError("lowering needs one aref.parallel in the kernel");
   if (getClusterSize(kernel) > target.maxCluster)
     return kernel.emitError("the clusters are larger than those of ") << target.name;
+  if (isPaired(kernel) && (getClusterSize(kernel) != 2 || !target.hasTensorMemory()))
+    return kernel.emitError("a pair needs clusters of 2, and tensor memory");
   WalkResult result = kernel.getBody().walk<WalkOrder::PreOrder>(
       [&](Operation *op) -> WalkResult { return checkOp(op, target); });
   return result.wasInterrupted() ? failure() : aref::checkRegisters(kernel, target);

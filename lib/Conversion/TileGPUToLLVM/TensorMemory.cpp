@@ -33,5 +33,11 @@ Results raddle::readTensorMemory(Emitter &e, TmemType type, Value tile) {
 }
 
 void raddle::writeTensorMemory(Emitter &e, TmemType type, Value tile, ValueRange registers) {
-  e.vendor.getRoles()->writeColumns(e, getSpans(e, type.getValue(), tile), e.toWords(registers));
+  Results words = e.toWords(registers);
+  if (!holdsScales(type))
+    return e.vendor.getRoles()->writeColumns(e, getSpans(e, type.getValue(), tile), words);
+  e.when(e.getWarp().below(e.target.warpsPerGroup), [&] {
+    ColumnSpan quarter = {e.getWarp() * e.target.lanes, e(tile), std::ssize(words)};
+    e.vendor.getRoles()->writeColumns(e, quarter, words);
+  });
 }

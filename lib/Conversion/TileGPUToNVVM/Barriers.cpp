@@ -9,13 +9,24 @@ using namespace raddle::nvvm;
 using namespace raddle::tilegpu;
 using llvm::formatv;
 
-Value nvvm::getBarrier(Emitter &e, Value barriers, Value index) {
-  return e.getSharedPointer(e(index) * e.target.barrierBytes + barriers);
+/// Mapping the array and not the barrier keeps that out of loops.
+static Value getBarrierIn(Emitter &e, Value block, Value barriers, Value index) {
+  Ptx map(e);
+  map.out(e.getI32Type());
+  std::string local = map.in(e.getSharedPointer(barriers));
+  Value remote =
+      map.emitPure(formatv("mapa.shared::cluster.u32 $0, {0}, {1};", local, map.in(block)))[0];
+  return e(index) * e.target.barrierBytes + remote;
+}
+
+Value nvvm::getBarrier(Emitter &e, Value barriers, Value index, bool first) {
+  return first ? getBarrierIn(e, e.i32(0), barriers, index)
+               : e.getSharedPointer(e(index) * e.target.barrierBytes + barriers);
 }
 
 template <typename Op>
-static Value getBarrier(Operands<Op> in, Emitter &e) {
-  return getBarrier(e, in.getBarriers()[0], in.getIndex()[0]);
+static Value getBarrier(Operands<Op> in, Emitter &e, bool first = false) {
+  return getBarrier(e, in.getBarriers()[0], in.getIndex()[0], first);
 }
 
 static void lowerInit(InitBarriersOp op, Operands<InitBarriersOp> in, Emitter &e) {
@@ -55,26 +66,23 @@ static void lowerArrive(ArriveOp op, Operands<ArriveOp> in, Emitter &e) {
   Ptx ptx(e);
   if (!op.getCluster()) {
     std::string guard = ptx.guard(e.getLane().equals(0));
-    ptx.emit(formatv("{0}mbarrier.arrive.shared::cta.b64 _, [{1}];", guard,
-                     ptx.in(getBarrier<ArriveOp>(in, e))));
+    ptx.emit(formatv("{0}mbarrier.arrive.shared::{1}.b64 _, [{2}];", guard,
+                     op.getFirst() ? "cluster" : "cta",
+                     ptx.in(getBarrier<ArriveOp>(in, e, op.getFirst()))));
     return;
   }
-  // Lane i arrives in block i. Mapping the array and not the barrier keeps that out of loops.
+  // Lane i arrives in block i.
   int64_t blocks = getClusterSize(op);
-  Ptx map(e);
-  map.out(e.getI32Type());
-  std::string local = map.in(e.getSharedPointer(in.getBarriers()[0]));
-  Value remote = map.emitPure(
-      formatv("mapa.shared::cluster.u32 $0, {0}, {1};", local, map.in(e.getLane() % blocks)))[0];
+  Value barrier = getBarrierIn(e, e.getLane() % blocks, in.getBarriers()[0], in.getIndex()[0]);
   std::string guard = ptx.guard(e.getLane().below(blocks));
-  ptx.emit(formatv("{0}mbarrier.arrive.shared::cluster.b64 _, [{1}];", guard,
-                   ptx.in(e(in.getIndex()[0]) * e.target.barrierBytes + remote)));
+  ptx.emit(formatv("{0}mbarrier.arrive.shared::cluster.b64 _, [{1}];", guard, ptx.in(barrier)));
 }
 
 static void lowerExpect(ExpectOp op, Operands<ExpectOp> in, Emitter &e) {
   Ptx ptx(e);
-  ptx.emit(formatv("mbarrier.arrive.expect_tx.shared::cta.b64 _, [{0}], {1};",
-                   ptx.in(getBarrier<ExpectOp>(in, e)), op.getBytes()));
+  ptx.emit(formatv("mbarrier.arrive.expect_tx.shared::{0}.b64 _, [{1}], {2};",
+                   op.getFirst() ? "cluster" : "cta",
+                   ptx.in(getBarrier<ExpectOp>(in, e, op.getFirst())), op.getBytes()));
 }
 
 void nvvm::addBarrierLowerings(Lowerings &lowerings) {

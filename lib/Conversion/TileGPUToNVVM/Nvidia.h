@@ -61,8 +61,8 @@ llvm::StringRef getTypeName(mlir::Type type);
 /// The same for the elements of a dot's operand.
 llvm::StringRef getOperandName(mlir::Value operand, bool isUnsigned);
 mlir::Value getClusterRank(Emitter &e);
-/// The address of barrier `index` of an array of them.
-mlir::Value getBarrier(Emitter &e, mlir::Value barriers, mlir::Value index);
+/// The address of barrier `index` of an array of them, in this block or the cluster's first.
+mlir::Value getBarrier(Emitter &e, mlir::Value barriers, mlir::Value index, bool first = false);
 /// Orders this thread's accesses to shared memory before those of TMA and wgmma.
 void fenceSharedForAsync(Emitter &e);
 /// Stores 8x8 matrices of 16-bit elements, one for each word. Lane `8 i + r` points at row `r` of

@@ -75,6 +75,36 @@ static int64_t getFormat(Value operand, bool isUnsigned) {
   return element.isF32() ? 2 : isa<BFloat16Type, Float8E5M2Type>(element);
 }
 
+static int64_t countBlocks(Operation *op) { return isPaired(op) ? 2 : 1; }
+
+namespace {
+/// What the instructions of one dot have in common.
+struct MmaForm {
+  std::string kind;
+  /// The types' part of the instruction descriptor.
+  int64_t types;
+  /// The scales of a row that one instruction takes.
+  int64_t scales = 0;
+};
+} // namespace
+
+static MmaForm getForm(TensorDotOp op, const MatrixUnit &unit) {
+  Type element = op.getB().getType().getElementType();
+  int64_t operands =
+      getFormat(op.getA(), op.getUnsignedA()) << 7 | getFormat(op.getB(), op.getUnsignedB()) << 10;
+  if (op.getScales().empty())
+    return {getKind(element).str(), operands | (element.isInteger() ? 2 : 1) << 4};
+  // Packed E2M1 has the format of a signed byte.
+  auto type = cast<ShapedType>(op.getScales().front().getType());
+  int64_t scales = unit.kBytes * type.getDimSize(1) / op.getK();
+  return {formatv("{0}.block_scale.scale_vec::{1}X",
+                  scales == 1   ? "mxf8f6f4"
+                  : scales == 2 ? "mxf4"
+                                : "mxf4nvf4",
+                  scales),
+          operands | int64_t{type.getElementType().isInteger()} << 23, scales};
+}
+
 static Results lowerTensorDot(TensorDotOp op, Operands<TensorDotOp> in, Emitter &e) {
   const MatrixUnit &unit = e.target.matrix;
   RankedTensorType type = op.getAccumulatorType();
@@ -95,11 +125,10 @@ static Results lowerTensorDot(TensorDotOp op, Operands<TensorDotOp> in, Emitter 
   std::optional<Descriptors> a;
   if (auto shared = dyn_cast<SharedType>(op.getA().getType()))
     a.emplace(e, shared, in.getA()[0], !op.getTransposeA(), e.i32(0));
-  Type element = op.getB().getType().getElementType();
-  int64_t instruction =
-      (element.isInteger() ? 2 : 1) << 4 | getFormat(op.getA(), op.getUnsignedA()) << 7 |
-      getFormat(op.getB(), op.getUnsignedB()) << 10 | int64_t{a && !a->isKMajor()} << 15 |
-      int64_t{!b.isKMajor()} << 16 | n / 8 << 17 | unit.m / 16 << 24;
+  MmaForm form = getForm(op, unit);
+  int64_t instruction = form.types | int64_t{a && !a->isKMajor()} << 15 |
+                        int64_t{!b.isKMajor()} << 16 | n / 8 << 17 |
+                        countBlocks(op) * unit.m / 16 << 24;
 
   fenceAfterBarrier(e);
   int64_t stepK = getInstructionK(e.target, op.getB());
@@ -115,9 +144,18 @@ static Results lowerTensorDot(TensorDotOp op, Operands<TensorDotOp> in, Emitter 
           x = "[" + ptx.in(e(in.getA()[0]) + (block * width + k * unit.kBytes / kColumnBytes)) +
               "]";
         }
-        std::string y = ptx.in(b.get(column, k * stepK)), shape = ptx.in(e.i32(instruction));
-        ptx.emit(formatv("tcgen05.mma.cta_group::1.kind::{0} [{1}], {2}, {3}, {4}, {5};",
-                         getKind(element), d, x, y, shape, ptx.in(k ? sum[1] : in.getAcc()[1])));
+        // A word holds four scales of a row, and the descriptor says where in it to start.
+        int64_t word = k * form.scales / kColumnBytes, byte = k * form.scales % kColumnBytes;
+        std::string y = ptx.in(b.get(column, k * stepK));
+        std::string rest = ptx.in(e.i32(instruction | byte << 4 | byte << 29));
+        for (auto [tile, place, row] :
+             llvm::zip(op.getScales(), in.getScales(), std::array{block * unit.m, column})) {
+          int64_t rows = getLayout(cast<TmemType>(tile.getType()).getValue()).getExtent(0);
+          rest += ", [" + ptx.in(e(place[0]) + (word * rows + row) / e.target.lanes) + "]";
+        }
+        ptx.emit(formatv("tcgen05.mma.cta_group::{0}.kind::{1} [{2}], {3}, {4}, {5}, {6};",
+                         countBlocks(op), form.kind, d, x, y, rest,
+                         ptx.in(k ? sum[1] : in.getAcc()[1])));
       }
     }
   }
@@ -133,28 +171,30 @@ static void lowerCommit(CommitOp op, Operands<CommitOp> in, Emitter &e) {
   std::string barrier = ptx.in(getBarrier(e, in.getBarriers()[0], in.getIndex()[0])), blocks;
   if (op.getCluster())
     blocks = ", " + ptx.in(Int::constant(e, e.getI16Type(), (1 << getClusterSize(op)) - 1));
-  ptx.emit(
-      formatv("tcgen05.commit.cta_group::1.mbarrier::arrive::one.shared::cluster{0}.b64 [{1}]{2};",
-              op.getCluster() ? ".multicast::cluster" : "", barrier, blocks));
+  ptx.emit(formatv(
+      "tcgen05.commit.cta_group::{0}.mbarrier::arrive::one.shared::cluster{1}.b64 [{2}]{3};",
+      countBlocks(op), op.getCluster() ? ".multicast::cluster" : "", barrier, blocks));
 }
 
 /// All of the memory can only start at 0, so the answer is not read.
-static Results lowerAlloc(TensorAllocOp, Operands<TensorAllocOp> in, Emitter &e) {
+static Results lowerAlloc(TensorAllocOp op, Operands<TensorAllocOp> in, Emitter &e) {
   e.when(e(e.kernel.warp).equals(0), [&] {
     Ptx ptx(e);
-    ptx.emit(formatv("tcgen05.alloc.cta_group::1.sync.aligned.shared::cta.b32 [{0}], {1};",
-                     ptx.in(e.getSharedPointer(in.getWord()[0])), e.target.matrix.columns));
-    Ptx(e).emit("tcgen05.relinquish_alloc_permit.cta_group::1.sync.aligned;");
+    ptx.emit(formatv("tcgen05.alloc.cta_group::{0}.sync.aligned.shared::cta.b32 [{1}], {2};",
+                     countBlocks(op), ptx.in(e.getSharedPointer(in.getWord()[0])),
+                     e.target.matrix.columns));
+    Ptx(e).emit(
+        formatv("tcgen05.relinquish_alloc_permit.cta_group::{0}.sync.aligned;", countBlocks(op)));
     fenceBeforeBarrier(e);
   });
   return {e.i32(0)};
 }
 
-static void lowerFree(TensorFreeOp, Operands<TensorFreeOp> in, Emitter &e) {
+static void lowerFree(TensorFreeOp op, Operands<TensorFreeOp> in, Emitter &e) {
   e.when(e(e.kernel.warp).equals(0), [&] {
     fenceAfterBarrier(e);
     Ptx ptx(e);
-    ptx.emit(formatv("tcgen05.dealloc.cta_group::1.sync.aligned.b32 {0}, {1};",
+    ptx.emit(formatv("tcgen05.dealloc.cta_group::{0}.sync.aligned.b32 {1}, {2};", countBlocks(op),
                      ptx.in(in.getMemory()[0]), e.target.matrix.columns));
   });
 }

@@ -55,8 +55,12 @@ void Nvidia::fetchTile(Emitter &e, CopyOp op, Value tile, ArrayRef<Int> indices,
   int64_t lines = isLine ? 1 : map.box[1];
   int64_t perPanel = isLine ? 1 : layout.extents[1 - layout.innerAxis] / lines;
   int64_t boxes = perPanel * layout.extents[layout.innerAxis] / layout.width;
-  int64_t sharers = op.getMulticast() ? getClusterSize(op) : 1;
+  int64_t sharers = op.countSharers();
   Point corner = narrow(e, indices);
+  if (std::optional<int64_t> axis = op.getDestination().getType().getHalved()) {
+    Int &offset = corner[map.axes[*axis != layout.innerAxis]];
+    offset = offset + e(getClusterRank(e)) * layout.extents[*axis];
+  }
 
   // The blocks take the boxes in rotation, and each box lands in all of them.
   for (int64_t first = 0; first < boxes; first += sharers) {
@@ -69,14 +73,15 @@ void Nvidia::fetchTile(Emitter &e, CopyOp op, Value tile, ArrayRef<Int> indices,
     Ptx ptx(e);
     std::string guard = ptx.guard(first + sharers <= boxes ? e.getTrue() : box.below(boxes));
     std::string to = ptx.in(e.getSharedPointer(box * (lines * layout.getLineBytes()) + tile));
-    std::string from = nameBox(e, ptx, op, point), barrier = ptx.in(getBarrier(e, barriers, index));
+    std::string from = nameBox(e, ptx, op, point),
+                barrier = ptx.in(getBarrier(e, barriers, index, op.getFirst()));
     std::string mask;
     if (sharers > 1)
       mask = ", " + ptx.in(Int::constant(e, e.getI16Type(), (int64_t{1} << sharers) - 1));
     ptx.emit(formatv("{0}cp.async.bulk.tensor.{1}d.shared::cluster.global.mbarrier::complete_tx::"
-                     "bytes{2} [{3}], {4}, [{5}]{6};",
+                     "bytes{2}{7} [{3}], {4}, [{5}]{6};",
                      guard, map.axes.size(), sharers > 1 ? ".multicast::cluster" : "", to, from,
-                     barrier, mask));
+                     barrier, mask, op.getFirst() ? ".cta_group::2" : ""));
   }
 }
 

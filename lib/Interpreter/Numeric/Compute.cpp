@@ -5,6 +5,7 @@
 #include "llvm/ADT/STLExtras.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <numeric>
@@ -61,8 +62,36 @@ static Tile dotIntegers(const Tile &a, const Tile &b, Tile acc, DotOptions optio
   return acc;
 }
 
+/// `scales` has a row for each line of `tile` along `kAxis`. A byte that is an integer holds two
+/// E2M1 floats in `tile`, and an exponent in `scales`.
+static Tile applyScales(const Tile &tile, const Tile &scales, size_t kAxis) {
+  constexpr std::array kE2M1 = {0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0};
+  int64_t perByte = tile.element.isFloat() ? 1 : 2;
+  Shape shape = tile.shape;
+  shape[kAxis] *= perByte;
+  Tile result({Element::F64, 64}, shape);
+  Shape from = getStrides(tile.shape), to = getStrides(shape);
+  for (int64_t line = 0; line < shape[1 - kAxis]; ++line) {
+    for (int64_t k = 0; k < shape[kAxis]; ++k) {
+      Bits bits = tile.bits[line * from[1 - kAxis] + k / perByte * from[kAxis]] >> k % perByte * 4;
+      double value =
+          perByte == 1 ? tile.element.toReal(bits) : kE2M1[bits & 7] * (bits & 8 ? -1 : 1);
+      Bits scale = scales.bits[line * scales.shape[1] + k * scales.shape[1] / shape[kAxis]];
+      if (scales.element.isFloat())
+        value *= std::fabs(scales.element.toReal(scale));
+      else
+        value = scale == 255 ? NAN : std::ldexp(value, static_cast<int>(scale) - 127);
+      result.bits[line * to[1 - kAxis] + k * to[kAxis]] = result.element.fromReal(value);
+    }
+  }
+  return result;
+}
+
 Tile interpreter::dot(const Tile &a, const Tile &b, const Tile &acc, DotOptions options) {
   constexpr Bits kTensorFloatBits = 0xFFFFE000;
+  if (options.scalesOfA)
+    return dotFloats<double, float>(applyScales(a, *options.scalesOfA, 1),
+                                    applyScales(b, *options.scalesOfB, 0), acc);
   switch (a.element.kind) {
   case Element::Integer:
     return dotIntegers(a, b, acc, options);

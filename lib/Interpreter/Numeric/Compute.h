@@ -11,6 +11,8 @@ struct DotOptions {
   /// Whether `f32` operands are cut to tf32.
   bool fast = false;
   bool unsignedA = false, unsignedB = false;
+  /// Both or neither.
+  const Tile *scalesOfA = nullptr, *scalesOfB = nullptr;
 };
 
 /// `acc + a @ b`, summed in the accumulator's type by increasing k.

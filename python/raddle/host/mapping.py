@@ -25,6 +25,7 @@ _NUMBERS = (
     "work",
     "optima",
     "seed",
+    "compute_roles",
 )
 _FLAGS = ("persistent", "specialize", "register_operands", "solve")
 _KEYS = (*_NUMBERS, *_FLAGS, "loops")
@@ -87,6 +88,7 @@ class Mapping:
     work: int | None = None
     optima: int | None = None
     seed: int | None = None
+    compute_roles: int | None = None
     loops: Sequence[abc.Mapping[str, Any] | None] | None = None
     # What a launch looks code up by.
     _key: str = field(init=False, default="")

@@ -55,9 +55,21 @@ def exp(x: Operand) -> Tile:
 
 
 @builtin
-def exp2(x: Operand) -> Tile:
-    """2 to the power `x`, which is what the hardware computes."""
-    return _real("exp2", x, math.exp2)
+def exp2(x: Operand, *, polynomial: float = 0) -> Tile:
+    """2 to the power `x`, which is what the hardware computes.
+
+    `polynomial` is the share of a float32 tile that the arithmetic units compute in its place, to a
+    relative error of 1.1e-4. That helps where exponentials are the limit.
+    """
+    if type(polynomial) not in (int, float) or not 0 <= polynomial <= 1:
+        raise CompileError(
+            f"`polynomial` must be a number from 0 to 1 known at compile time, not {polynomial!r}"
+        )
+    if not polynomial or not isinstance(x, Tile):
+        return _real("exp2", x, math.exp2)
+    if x.dtype is not dtypes.float32:
+        raise CompileError(f"`polynomial` needs float32, but has {x!r}", "use .astype(rd.float32)")
+    return apply("math.exp2", x, attributes=f"tile.polynomial = {polynomial:.6f} : f64")
 
 
 @builtin

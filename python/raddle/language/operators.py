@@ -13,10 +13,11 @@ from raddle.language.shapes import conform
 from raddle.language.tile import Number, Operand, Tile, value_type
 
 
-def apply(op: str, first: Tile, *others: Tile, flags: str = "") -> Tile:
+def apply(op: str, first: Tile, *others: Tile, flags: str = "", attributes: str = "") -> Tile:
     """An elementwise op on tiles of one type and shape, with these of `fastmath`."""
     operands = ", ".join(x.value.name for x in (first, *others))
     operands += f" fastmath<{flags}>" if flags else ""
+    operands += f" {{{attributes}}}" if attributes else ""
     value = emit(f"{op} {operands} : {first.value.type}", first.value.type)
     return Tile(value, first.dtype, first.shape, weak=first.weak and not others)
 

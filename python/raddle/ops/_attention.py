@@ -77,10 +77,12 @@ def attention_tiles(
     scales: tuple[Any, ...] = (),
     extra: tuple[Any, ...] = (),
     MODS: rd.Const = (None, None),
+    POLYNOMIAL: rd.Const = 0,
 ) -> None:
     batch, queries, heads, _ = q.shape
     _, keys, kv_heads, _ = k.shape
     plain = Options(scale, softcap, left, right, SCALE_LATE).scoring(keys + queries)
+    plain = plain._replace(polynomial=POLYNOMIAL)
     variant = Variant(scales, extra, MODS)
     for b, h, m in rd.grid((batch, heads, queries), step=(1, 1, TILE[0])):
         group = h // (heads // kv_heads)
@@ -129,6 +131,7 @@ def attention(
     k_scale: rd.Array | None = None,
     v_scale: rd.Array | None = None,
     out_dtype: rd.DType | None = None,
+    polynomial: rd.Const | float = 0.0,
 ) -> rd.Array | tuple[rd.Array, rd.Array]:
     """`softmax(q @ k.T * scale) @ v` for `q[B, Sq, H, D]`, and `k` and `v` of `[B, Sk, Hkv, D]`.
 
@@ -136,9 +139,12 @@ def attention(
     score `s` into `softcap * tanh(s / softcap)`. `return_lse` adds the log-sum-exp, `[B, H, Sq]`.
     `score_mod(s, b, h, i, j, *extra)` gives other scores, and `mask_mod(b, h, i, j, *extra)`
     whether query `i` sees key `j`. The scales of fp8 arrays broadcast to `[B, Hkv]`.
+    `polynomial` is that of `rd.exp2`.
     """
     check_arrays(q, k, v, float8=True)
     check_flags(return_lse=return_lse)
+    if not 0 <= polynomial <= 1:
+        raise ValueError(f"`polynomial` is {polynomial}, but must be from 0 to 1")
     batch, queries, heads, size = q.shape
     options = read_options(size, causal, scale, window, softcap)
     variant = read_variant(q, k, score_mod, mask_mod, extra, (q_scale, k_scale, v_scale))
@@ -149,5 +155,5 @@ def attention(
     o: rd.Array = rd.empty(q.shape, dtype, like=q)
     lse = rd.empty((batch, heads, queries), rd.float32, like=q) if return_lse else None
     tile = choose_tile(size, options.is_masked, any(variant.mods), q.dtype.is_float8)
-    attention_tiles(q, k, v, o, lse, *options, tile, *variant)
+    attention_tiles(q, k, v, o, lse, *options, tile, *variant, float(polynomial))
     return o if lse is None else (o, lse)

@@ -54,6 +54,8 @@ class Scoring(NamedTuple):
     shows: Any = None
     # The scale of the values.
     gain: Any = 1
+    # The share of the exponentials that are polynomials.
+    polynomial: float = 0
 
     def scaled(self, by: Any, *, is_positive: bool) -> Scoring:
         """For products that are too small by this factor."""
@@ -107,4 +109,5 @@ class Scoring(NamedTuple):
 
     def weights(self, scores: Any, shift: Any) -> Any:
         """`exp2(exponents(scores) - shift)`."""
-        return rd.exp2(rd.fma(scores, self.factor, -shift) if self.is_late else scores - shift)
+        powers = rd.fma(scores, self.factor, -shift) if self.is_late else scores - shift
+        return rd.exp2(powers, polynomial=self.polynomial)

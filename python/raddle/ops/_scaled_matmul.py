@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import raddle as rd
+from raddle.ops import _microscaling
 from raddle.ops._arguments import FLOAT8, SCALE_BLOCK, check_axes, check_dtype, check_vector
 from raddle.ops._epilogue import find_activation, finish, result_dtype
 from raddle.ops._matmul import check_precision, product_shape
@@ -114,22 +115,31 @@ def scaled_matmul(
 
     A scale has one element, one for each row of `a` or column of `b`, or one for each block. A
     block of `a` is 1 by 128, and one of `b` is 128 by 128.
+
+    Scales of one byte, `[M, blocks]` and `[blocks, N]`, choose MXFP8, MXFP4 or NVFP4. A uint8 scale
+    is an E8M0 for 32 elements along K, and a float8_e4m3fn one is for 16. A uint8 operand has two
+    E2M1 floats in each byte along K.
     """
-    check_dtype("a", a, FLOAT8)
-    check_dtype("b", b, FLOAT8)
+    is_micro = a_scale.dtype in _microscaling.SCALES
+    check_dtype("a", a, (*FLOAT8, rd.uint8) if is_micro else FLOAT8)
     check_axes("a", a, M=None, K=None)
     check_axes("b", b, K=None, N=None)
     rows, columns = product_shape(a, b)
-    steps = rd.cdiv(a.shape[1], SCALE_BLOCK)
-    a_scale = _as_scale("a_scale", a_scale, (rows, 1), (rows, steps))
-    b_scale = _as_scale("b_scale", b_scale, (1, columns), (steps, rd.cdiv(columns, SCALE_BLOCK)))
     check_vector("bias", bias, columns)
     check_precision(precision, a.dtype)
     function = find_activation(activation)
 
     c: rd.Array = rd.empty((rows, columns), result_dtype(out_dtype, rd.bfloat16), like=a)
-    with rd.tuning():
-        tile = _tile(a, b, split_k)
-    operands = a, b, a_scale, b_scale
-    launch_product(scaled_tiles, operands, c, bias, function, tile, split_k, PRECISION=precision)
+    if is_micro:
+        operands, tile, options = _microscaling.prepare(a, b, a_scale, b_scale)
+        kernel = _microscaling.microscaled_tiles
+    else:
+        check_dtype("b", b, FLOAT8)
+        steps, blocks = rd.cdiv(a.shape[1], SCALE_BLOCK), rd.cdiv(columns, SCALE_BLOCK)
+        a_scale = _as_scale("a_scale", a_scale, (rows, 1), (rows, steps))
+        b_scale = _as_scale("b_scale", b_scale, (1, columns), (steps, blocks))
+        with rd.tuning():
+            tile = _tile(a, b, split_k)
+        kernel, operands, options = scaled_tiles, (a, b, a_scale, b_scale), {"PRECISION": precision}
+    launch_product(kernel, operands, c, bias, function, tile, split_k, **options)
     return c

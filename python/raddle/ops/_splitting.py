@@ -82,6 +82,7 @@ def launch_product(
     if split_k is not None:  # more parts than steps would only add zeros
         count = combine("min", count, combine("max", rd.cdiv(operands[0].shape[-1], tile[2]), 1))
     shape = (count, *c.shape[:-1], rd.cdiv(c.shape[-1], _ALIGNMENT) * _ALIGNMENT)
-    parts = rd.empty(shape, rd.float32 if operands[0].dtype.is_float else rd.int32, like=c)
+    is_exact = len(operands) == 2 and not operands[0].dtype.is_float  # scales make sums floats
+    parts = rd.empty(shape, rd.int32 if is_exact else rd.float32, like=c)
     kernel(*operands, parts, None, None, tile, True, **options, mapping=mapping)
     add_parts(parts, c, bias, activation)

@@ -191,7 +191,8 @@ KERNEL(pairScaled,
        SM100_TMEM_LOAD_32dp32b16x, void, true)
 
 /// c[256, 64] = a @ b.T by a pair of blocks, on CUTLASS's pipeline. Warp 4 loads, and warp 5 of the
-/// even block multiplies. It has the fences and waits that CUTLASS leaves out.
+/// even block multiplies. It has the fences and waits that CUTLASS leaves out. B has barriers of its
+/// own, at which each block announces its half.
 extern "C" __global__ void pairGemm(MAP a, MAP b, float *c, int depth) {
   constexpr int stages = 2;
   constexpr uint64_t noHint = static_cast<uint64_t>(TMA::CacheHintSm100::EVICT_NORMAL);
@@ -201,17 +202,22 @@ extern "C" __global__ void pairGemm(MAP a, MAP b, float *c, int depth) {
     bf16 a[stages][128 * 64], b[stages][32 * 64];
     Pipeline::SharedStorage barriers;
     ClusterBarrier done;
+    cutlass::arch::ClusterTransactionBarrier halves[stages];
     uint32_t base;
   };
   auto &storage = *reinterpret_cast<Storage *>(sharedBytes);
   int warp = threadIdx.x / 32, rank = block_rank_in_cluster();
   Pipeline::Params params;
-  params.transaction_bytes = 2 * (sizeof storage.a + sizeof storage.b) / stages;
+  params.transaction_bytes = 2 * sizeof storage.a / stages;
   params.role = warp == 4 ? Pipeline::ThreadCategory::Producer : Pipeline::ThreadCategory::Consumer;
   params.is_leader = warp == 4 && rank == 0;
   Pipeline pipeline(storage.barriers, params, Pair());
-  if (threadIdx.x == 0)
+  if (threadIdx.x == 0) {
     storage.done.init(1);
+    for (auto &barrier : storage.halves)
+      barrier.init(2);
+    cutlass::arch::fence_barrier_init();
+  }
   if (warp == 5) {
     Allocator<2>().allocate(64, &storage.base);
     Allocator<2>().release_allocation_lock();
@@ -229,8 +235,10 @@ extern "C" __global__ void pairGemm(MAP a, MAP b, float *c, int depth) {
       pipeline.producer_acquire(state);
       uint64_t *full = pipeline.producer_get_barrier(state);
       SM100_TMA_2SM_LOAD::copy(&a, full, noHint, storage.a[state.index()], k, rank * 128);
-      SM100_TMA_2SM_LOAD_MULTICAST::copy(&b, full, 1 << rank, noHint, storage.b[state.index()], k,
-                                         rank * 32);
+      auto &halves = storage.halves[state.index()];
+      halves.arrive_and_expect_tx(sizeof storage.b / stages, 0, true);
+      SM100_TMA_2SM_LOAD_MULTICAST::copy(&b, reinterpret_cast<uint64_t *>(&halves), 1 << rank,
+                                         noHint, storage.b[state.index()], k, rank * 32);
     }
     pipeline.producer_tail(state);
   } else if (warp == 5 && rank == 0) {
@@ -238,6 +246,7 @@ extern "C" __global__ void pairGemm(MAP a, MAP b, float *c, int depth) {
     mma.accumulate_ = ScaleOut::Zero;
     for (int k = 0; k < depth; k += 64, ++state) {
       pipeline.consumer_wait(state);
+      storage.halves[state.index()].wait(state.phase());
       Tensor left = mine.make_fragment_A(
           make_tensor(make_smem_ptr(storage.a[state.index()]),
                       tile_to_mma_shape(Plain(), partition_shape_A(mma, Shape<_256, _64>()))));

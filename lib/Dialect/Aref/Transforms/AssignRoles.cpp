@@ -135,12 +135,23 @@ Homes::Homes(func::FuncOp kernel, unsigned fallback) {
     while (spread(/*backward=*/false) || spread(/*backward=*/true))
       continue;
   };
+  auto open = llvm::filter_to_vector(ops, [](Operation *op) {
+    return isa<tile::AccessOpInterface>(op) && !getPlace(op).role && op->use_empty();
+  });
   settle();
   for (Operation *op : ops) {
     if (!getPlace(op).role) {
       setRole(op, fallback);
       settle();
     }
+  }
+  // Only one role can keep its accesses to an array in order, so the others send it their tiles.
+  for (Operation *store : open) {
+    auto *other = llvm::find_if(ops, [&](Operation *op) {
+      return op != store && isa<tile::AccessOpInterface>(op) && mayConflict(op, store);
+    });
+    if (other != ops.end())
+      setRole(store, getPlace(*other).role);
   }
   for (Value merge : merges)
     mergeHomes.try_emplace(merge, fallback);

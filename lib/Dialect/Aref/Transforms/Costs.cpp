@@ -15,6 +15,8 @@ using namespace raddle::tilegpu;
 
 /// Instructions for each element: to refine a quotient or a root, and for a polynomial.
 static constexpr int64_t kRefinement = 8, kPolynomial = 24;
+/// Those of an exponential by a polynomial, at the full rate and at that of comparisons.
+static constexpr int64_t kExp2Plain = 7, kExp2Slow = 3;
 /// The trips assumed of a loop whose bounds are not constant.
 static constexpr int64_t kUnknownTrips = 4;
 static constexpr int64_t kLeastValueRegisters = 8;
@@ -75,8 +77,11 @@ static int64_t countElements(Type type) {
 void Tally::addElementwise(Operation *op, int64_t elements) {
   using namespace arith;
   using namespace math;
+  auto moved = static_cast<int64_t>(static_cast<double>(elements) * tile::getPolynomialShare(op));
+  addPlain(kExp2Plain * moved);
+  addSlow(kExp2Slow * moved);
   if (isa<Exp2Op, ExpOp, DivFOp, SqrtOp, RsqrtOp>(op))
-    addSpecial(elements);
+    addSpecial(elements - moved);
   if (isa<TanhOp>(op))
     addSpecial(2 * elements);
   if (isa<AddFOp, SubFOp, MulFOp, FmaOp>(op) &&

@@ -41,6 +41,9 @@ private:
     bool inFlight = false;
     /// In tensor memory, where its first slot is.
     int64_t column = 0;
+    /// Whether a pair's multiplier gets its slots, and whether it puts them. The barrier that it
+    /// waits at is the first block's, where both blocks arrive.
+    bool toPair = false, fromPair = false;
   };
 
   int64_t countWarps(ArrayRef<int64_t> roles);
@@ -139,7 +142,7 @@ void Lowering::lowerPut(PutOp put, const Ring &ring, Value slot, Value phase) {
   ImplicitLocOpBuilder builder(put.getLoc(), put);
   if (contains<CloseOp>(put)) {
     ImplicitLocOpBuilder leader = lead(builder);
-    CommitOp::create(leader, ring.full, slot);
+    CommitOp::create(leader, ring.full, slot, ring.fromPair);
     return;
   }
   std::pair<bool, bool> workers = getWorkers(put);
@@ -156,7 +159,8 @@ void Lowering::lowerPut(PutOp put, const Ring &ring, Value slot, Value phase) {
         CopyOp::create(builder, fetch.getArray(), fetch.getOffsets(), fetch.getPad(), place,
                        byEngine ? ring.full : Value(), byEngine ? slot : Value(),
                        fetch.getAxesAttr(), fetch.getMulticast(), fetch.getRows(),
-                       fetch.getRowAxesAttr(), isStreamed(fetch), ring.inFlight && !byEngine)
+                       fetch.getRowAxesAttr(), isStreamed(fetch), ring.inFlight && !byEngine,
+                       ring.toPair && byEngine)
             ->setDiscardableAttrs(
                 llvm::filter_to_vector(fetch->getDiscardableAttrs(), [](NamedAttribute attribute) {
                   return attribute.getName() == kSignedAxesAttr;
@@ -179,13 +183,14 @@ void Lowering::lowerPut(PutOp put, const Ring &ring, Value slot, Value phase) {
     int64_t bytes = 0;
     for (FetchOp fetch : put.getOps<FetchOp>())
       bytes += isEngineFetch(*fetch) ? fetch.getType().getLayout().getBytes() : 0;
-    ExpectOp::create(builder, ring.full, slot, bytes);
+    ExpectOp::create(builder, ring.full, slot, bytes, ring.toPair);
     fill(/*byEngine=*/true);
   }
   if (workers.second) {
     fill(/*byEngine=*/false);
     ArriveOp::create(builder, ring.full, slot, /*converged=*/false,
-                     ring.asynchronous && !ring.inFlight, /*cluster=*/false, ring.inFlight);
+                     ring.asynchronous && !ring.inFlight, /*cluster=*/false, ring.inFlight,
+                     ring.toPair);
   }
 }
 
@@ -231,10 +236,10 @@ void Lowering::lowerConsumed(ConsumedOp consumed, const Ring &ring) {
   auto [byWarps, byDots] = getReleasers(create, *getEnclosingRole(consumed));
   if (byWarps)
     ArriveOp::create(builder, ring.empty, slot, converged, threadsRead && ring.asynchronous,
-                     create.getMulticast());
+                     create.getMulticast(), /*inFlight=*/false, ring.fromPair);
   if (byDots) {
     ImplicitLocOpBuilder leader = lead(builder);
-    CommitOp::create(leader, ring.empty, slot, create.getMulticast());
+    CommitOp::create(leader, ring.empty, slot, create.getMulticast() || ring.toPair);
   }
   consumed.erase();
 }
@@ -275,7 +280,6 @@ LogicalResult Lowering::lowerRing(CreateOp create) {
 
   auto [byEngine, byThreads] = workers.value_or(std::pair(false, true));
   int64_t depth = create.getDepthAttr().getInt();
-  int64_t blocks = create.getMulticast() ? getClusterSize(create) : 1;
   top.setLoc(create.getLoc());
   Ring ring{create,
             {},
@@ -286,6 +290,16 @@ LogicalResult Lowering::lowerRing(CreateOp create) {
   ring.inFlight = target.hasRoles() && llvm::all_of(create->getUsers(), [](Operation *user) {
                     return !isa<PutOp>(user) || gathersAhead(cast<PutOp>(user));
                   });
+  if (isPaired(create)) {
+    ring.fromPair = closes;
+    ring.toPair =
+        llvm::any_of(create.getConsumers(), [&](int64_t role) { return multipliers[role]; });
+    if (ring.toPair && (create.getConsumers().size() > 1 || ring.inFlight))
+      return create.emitOpError("can serve the dots of a pair only if it serves no other role, and "
+                                "gathers no rows");
+  }
+  int64_t blocks =
+      ring.fromPair || (create.getMulticast() && !ring.toPair) ? getClusterSize(create) : 1;
   if (ring.inFlight) {
     // A thread's copies must not outlive it.
     auto end = OpBuilder::atBlockEnd(&parallel.getBodies()[create.getProducer()].front());
@@ -300,8 +314,8 @@ LogicalResult Lowering::lowerRing(CreateOp create) {
       auto [byWarps, byDots] = getReleasers(create, role);
       releases += byWarps * countWarps(role) + byDots;
     }
-    ring.full = createBarriers(
-        depth, closes ? 1 : byEngine + (byThreads ? countWarps(create.getProducer()) : 0));
+    int64_t fills = closes ? 1 : byEngine + (byThreads ? countWarps(create.getProducer()) : 0);
+    ring.full = createBarriers(depth, ring.toPair ? 2 * fills : fills);
     ring.empty = createBarriers(depth, blocks * releases);
     ring.column =
         std::exchange(columns, columns + depth * getSlotColumns(create.getType(), target));
@@ -357,6 +371,14 @@ void Lowering::lowerTurns(TurnsOp turns) {
   turns.erase();
 }
 
+static void keepToFirstBlock(Block &role, Location loc) {
+  auto start = ImplicitLocOpBuilder::atBlockBegin(loc, &role);
+  auto first = scf::IfOp::create(start, Int(start, ClusterRankOp::create(start)).equals(0),
+                                 /*withElseRegion=*/false);
+  first.thenBlock()->getOperations().splice(first.thenBlock()->begin(), role.getOperations(),
+                                            std::next(first->getIterator()), role.end());
+}
+
 /// A commit must not arrive in a block that has exited, so each role that has made any ends with
 /// one more, which all blocks that it reaches wait for.
 void Lowering::finishDots(bool multicast) {
@@ -366,13 +388,17 @@ void Lowering::finishDots(bool multicast) {
       });
   if (roles.empty())
     return;
-  Value barrier = createBarriers(1, std::ssize(roles) * (multicast ? getClusterSize(parallel) : 1));
+  bool paired = isPaired(parallel);
+  int64_t blocks = multicast && !paired ? getClusterSize(parallel) : 1;
+  Value barrier = createBarriers(1, std::ssize(roles) * blocks), zero = Int::i32(top, 0);
   for (Region *role : roles) {
     auto end = ImplicitLocOpBuilder::atBlockEnd(parallel.getLoc(), &role->front());
-    Value zero = Int::i32(end, 0);
-    ImplicitLocOpBuilder leader = lead(end);
-    CommitOp::create(leader, barrier, zero, multicast);
-    AwaitOp::create(leader, barrier, zero, zero);
+    ImplicitLocOpBuilder committer = lead(end);
+    CommitOp::create(committer, barrier, zero, multicast);
+    if (paired)
+      keepToFirstBlock(role->front(), parallel.getLoc());
+    ImplicitLocOpBuilder waiter = lead(end);
+    AwaitOp::create(waiter, barrier, zero, zero);
   }
 }
 
@@ -410,6 +436,16 @@ LogicalResult Lowering::run() {
   }
   for (Region &role : parallel.getBodies())
     multipliers.push_back(onlyMultiplies(role));
+  if (isPaired(parallel)) {
+    if (!multicast || llvm::any_of(parallel.getBodies(), [&](Region &role) {
+          return !multipliers[role.getRegionNumber()] &&
+                 role.walk([](TensorDotOp) { return WalkResult::interrupt(); }).wasInterrupted();
+        }))
+      return parallel.emitOpError("needs, in a pair, a multicast ring and a role that only starts "
+                                  "the dots");
+    // The blocks take their tensor memory together, so both must have started.
+    SyncOp::create(top, Scope::Cluster, /*relaxed=*/true);
+  }
   if (target.hasTensorMemory() && contains<TensorDotOp>(parallel))
     tensorMemory = TensorAllocOp::create(
         top, AllocOp::create(top, target.barrierBytes, target.barrierBytes, IntegerAttr()));

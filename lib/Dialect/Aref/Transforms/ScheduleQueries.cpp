@@ -80,7 +80,8 @@ int64_t aref::getSlotColumns(Type tile, const Target &target) {
   auto stored = dyn_cast<tilegpu::TmemType>(tile);
   if (!stored)
     return 0;
-  int64_t blocks = tilegpu::getLayout(stored.getValue()).getExtent(0) / target.matrix.m;
+  int64_t lanes = tilegpu::holdsScales(stored) ? target.lanes : target.matrix.m;
+  int64_t blocks = tilegpu::getLayout(stored.getValue()).getExtent(0) / lanes;
   int64_t step = target.matrix.nStep;
   return llvm::divideCeilSigned(blocks * tilegpu::getBlockColumns(stored.getValue()), step) * step;
 }

@@ -222,7 +222,17 @@ LogicalResult Solve::solveKernel(func::FuncOp kernel, const Target &target) {
 
   // With dots out of their hands, two small roles can share the rest, and the hottest loop decides.
   Cast cast = Cast::choose(kernel, target);
-  cast.computers += cast.multiplies && groups.getInt() == 1;
+  cast.computers =
+      mapping.getComputeRoles().value_or(cast.multiplies && groups.getInt() == 1 ? 2 : 1);
+  if (cast.computers > 1 && !cast.multiplies)
+    return kernel.emitError(
+        "the mapping asks for several roles that compute, which needs dots that "
+        "have a role of their own");
+  if (int64_t all = cast.getFirstComputer() + cast.computers * groups.getInt();
+      cast.computers > 1 && all > target.maxGroups)
+    return kernel.emitError("the mapping's roles have ")
+           << all << " warp groups, but a block of " << target.name << " has at most "
+           << target.maxGroups;
   cast.write(kernel, groups.getInt());
   if (!isGridLoop(loops.front()) &&
       getRoom(kernel, loops.front(), target) < getPipelinedBytes(loops.front()))
@@ -237,10 +247,11 @@ LogicalResult Solve::solveKernel(func::FuncOp kernel, const Target &target) {
     if (failed(solveLoop(loop, target, budget, index, index < pins.size() ? pins[index] : nullptr,
                          nextTurn)))
       return failure();
-    if (index == 0 && cast.computers > 1 && llvm::none_of(*loop.getBody(), [&](Operation &op) {
-          return getPlace(&op).role > cast.getFirstComputer();
-        })) {
-      cast.computers = 1;
+    if (index == 0 && cast.computers > 1) {
+      unsigned last = cast.getFirstComputer();
+      for (Operation &op : *loop.getBody())
+        last = std::max(last, getPlace(&op).role.value_or(0));
+      cast.computers = last + 1 - cast.getFirstComputer();
       cast.write(kernel, groups.getInt());
     }
   }

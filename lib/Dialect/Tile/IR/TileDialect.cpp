@@ -4,6 +4,7 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/DialectImplementation.h"
+#include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 #include <array>
@@ -30,6 +31,16 @@ void TileDialect::initialize() {
 Operation *TileDialect::materializeConstant(OpBuilder &builder, Attribute value, Type type,
                                             Location loc) {
   return arith::ConstantOp::materialize(builder, value, type, loc);
+}
+
+LogicalResult TileDialect::verifyOperationAttribute(Operation *op, NamedAttribute attribute) {
+  if (attribute.getName() != kPolynomialAttr)
+    return op->emitError("unknown attribute ") << attribute.getName();
+  if (double share = getPolynomialShare(op);
+      op->getName().getStringRef() == "math.exp2" && isa<FloatAttr>(attribute.getValue()) &&
+      getElementTypeOrSelf(op->getResult(0)).isF32() && share >= 0 && share <= 1)
+    return success();
+  return op->emitError() << kPolynomialAttr << " is a float from 0 to 1, on a math.exp2 of f32";
 }
 
 LogicalResult TileDialect::verifyRegionArgAttribute(Operation *op, unsigned, unsigned index,

@@ -43,7 +43,24 @@ LogicalResult GridOp::verify() {
   return success();
 }
 
-LogicalResult tile::verifyDot(Operation *op, ShapedType a, ShapedType b, ShapedType acc) {
+static LogicalResult verifyScales(Operation *op, ShapedType a, ShapedType acc, TypeRange scales) {
+  auto ofA = cast<ShapedType>(scales.front()), ofB = cast<ShapedType>(scales.back());
+  if (scales.size() != 2 || ofA.getRank() != 2 || ofA.getDimSize(0) != acc.getDimSize(0) ||
+      ofB.getShape() != ArrayRef({acc.getDimSize(1), ofA.getDimSize(1)}) ||
+      a.getDimSize(1) % ofA.getDimSize(1))
+    return op->emitOpError("needs scales of ")
+           << acc.getDimSize(0) << "xS and " << acc.getDimSize(1) << "xS, where S divides "
+           << a.getDimSize(1);
+  if (Type scale = ofA.getElementType();
+      scale != ofB.getElementType() || !(scale.isInteger(8) || isa<Float8E4M3FNType>(scale)))
+    return op->emitOpError("needs scales that are both i8 or both f8E4M3FN");
+  if (getElementBytes(a.getElementType()) != 1 || !acc.getElementType().isF32())
+    return op->emitOpError("needs, with scales, operands of 8 bits and an accumulator of f32");
+  return success();
+}
+
+LogicalResult tile::verifyDot(Operation *op, ShapedType a, ShapedType b, ShapedType acc,
+                              TypeRange scales) {
   if (a.getRank() != 2 || b.getRank() != 2 || acc.getRank() != 2)
     return op->emitOpError("needs tiles of rank 2");
   if (a.getDimSize(1) != b.getDimSize(0))
@@ -56,6 +73,8 @@ LogicalResult tile::verifyDot(Operation *op, ShapedType a, ShapedType b, ShapedT
   if (element.isIndex() || element.isInteger(1) ||
       (element != b.getElementType() && !(isFloat8(element) && isFloat8(b.getElementType()))))
     return op->emitOpError("needs operands of one float or integer type, or two floats of 8 bits");
+  if (!scales.empty())
+    return verifyScales(op, a, acc, scales);
   if (Builder builder(op->getContext()); getElementBytes(element) < 4)
     sum = isa<FloatType>(element) ? Type(builder.getF32Type()) : builder.getI32Type();
   if (acc.getElementType() != sum)
@@ -64,9 +83,10 @@ LogicalResult tile::verifyDot(Operation *op, ShapedType a, ShapedType b, ShapedT
 }
 
 LogicalResult DotOp::verify() {
-  if ((getUnsignedA() || getUnsignedB()) && !getA().getType().getElementType().isInteger(8))
+  if ((getUnsignedA() || getUnsignedB()) &&
+      (!getA().getType().getElementType().isInteger(8) || !getScales().empty()))
     return emitOpError("can read only i8 as unsigned");
-  return verifyDot(*this, getA().getType(), getB().getType(), getType());
+  return verifyDot(*this, getA().getType(), getB().getType(), getType(), getScales().getTypes());
 }
 
 LogicalResult ReduceOp::verify() {

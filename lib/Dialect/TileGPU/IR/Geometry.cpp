@@ -52,6 +52,29 @@ int64_t tilegpu::getBlockColumns(RankedTensorType tile) {
   return getLayout(tile).getExtent(1) * tile::getElementBytes(tile.getElementType()) / kColumnBytes;
 }
 
+RegisterLayout tilegpu::getScaleLayout(const Target &target, ShapedType scales, int64_t groups) {
+  int64_t rows = llvm::divideCeilSigned(scales.getDimSize(0), target.matrix.m) * target.matrix.m;
+  SmallVector<Digit> digits = {
+      {Hardware::Register, kColumnBytes, 1},
+      {Hardware::Lane, target.lanes, 0},
+      {Hardware::Register, rows / target.lanes, 0},
+      {Hardware::Register, llvm::divideCeilSigned(scales.getDimSize(1), kColumnBytes), 1},
+      {Hardware::Warp, groups * target.warpsPerGroup, kReplicated}};
+  return {2, digits};
+}
+
+bool tilegpu::takesScales(const Target &target, Type element, int64_t depth, int64_t columns,
+                          ShapedType scales) {
+  const MatrixUnit &unit = target.matrix;
+  bool isPacked = element.isInteger(8);
+  int64_t block = depth / scales.getDimSize(1) * (isPacked ? 2 : 1);
+  if (!unit.scaleBlock || depth % unit.kBytes || columns > unit.nMax ||
+      !hasMatrixInstruction(target, element, /*isUnsigned=*/false))
+    return false;
+  return (block == unit.scaleBlock && scales.getElementType().isInteger()) ||
+         (isPacked && block == unit.scaleBlock / 2);
+}
+
 RegisterLayout tilegpu::getOperandLayout(Operation *op, const RegisterLayout &result) {
   if (auto transpose = dyn_cast<tile::TransposeOp>(op))
     return result.transpose(invertPermutationVector(transpose.getPermutation()));

@@ -137,8 +137,7 @@ static TensorMap describe(tile::BoxOpInterface access, const SharedLayout &layou
 std::optional<TensorMap> tilegpu::getTensorMap(const Target &target, Operation *op) {
   if (auto copy = dyn_cast<CopyOp>(op); copy && copy.getPath() == CopyPath::Engine) {
     SharedLayout layout = copy.getDestination().getType().getLayout();
-    int64_t sharers = copy.getMulticast() ? getClusterSize(op) : 1;
-    return describe(copy, layout, getFetchBox(target, layout, sharers));
+    return describe(copy, layout, getFetchBox(target, layout, copy.countSharers()));
   }
   if (auto store = dyn_cast<BufferedStoreOp>(op); store && store.getPath() == CopyPath::Engine)
     if (auto box = getStoreBox(store.getValue().getType(), getInnerAxis(store)))

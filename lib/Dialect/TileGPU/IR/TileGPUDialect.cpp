@@ -118,9 +118,9 @@ LogicalResult FutureType::verify(function_ref<InFlightDiagnostic()> emitError,
 LogicalResult TmemType::verify(function_ref<InFlightDiagnostic()> emitError,
                                RankedTensorType value) {
   if (hasLayout(value) && value.getRank() == 2 && tile::isElement(value.getElementType()) &&
-      llvm::is_contained({2, 4}, tile::getElementBytes(value.getElementType())))
+      llvm::is_contained({1, 2, 4}, tile::getElementBytes(value.getElementType())))
     return success();
-  return emitError() << "tensor memory holds tiles of rank 2 with a layout, of 16 or 32 bits";
+  return emitError() << "tensor memory holds tiles of rank 2 with a layout, of 8, 16 or 32 bits";
 }
 
 ShapedType TmemType::cloneWith(std::optional<ArrayRef<int64_t>> shape, Type element) const {
@@ -154,15 +154,18 @@ Type SharedType::parse(AsmParser &parser) {
       return {};
     more = succeeded(parser.parseOptionalComma());
   }
-  if (more) {
-    parser.emitError(parser.getCurrentLocation(), "expected 'padded' or 'swizzle'");
+  std::optional<int64_t> halved;
+  if (more && failed(parser.parseOptionalKeyword("halved"))) {
+    parser.emitError(parser.getCurrentLocation(), "expected 'padded', 'swizzle' or 'halved'");
     return {};
   }
+  if (more && parser.parseInteger(halved.emplace()))
+    return {};
   if (parser.parseGreater())
     return {};
   return parser.getChecked<SharedType>(parser.getContext(), ArrayRef(shape), element, inner, width,
                                        ArrayRef(extents.empty() ? shape : extents),
-                                       ArrayRef(swizzle));
+                                       ArrayRef(swizzle), halved);
 }
 
 void SharedType::print(AsmPrinter &printer) const {
@@ -174,13 +177,15 @@ void SharedType::print(AsmPrinter &printer) const {
     printer << ", padded [" << getExtents() << ']';
   if (!getSwizzle().empty())
     printer << ", swizzle [" << getSwizzle() << ']';
+  if (std::optional<int64_t> axis = getHalved())
+    printer << ", halved " << *axis;
   printer << '>';
 }
 
 LogicalResult SharedType::verify(function_ref<InFlightDiagnostic()> emitError,
                                  ArrayRef<int64_t> shape, Type element, int64_t inner,
                                  int64_t width, ArrayRef<int64_t> extents,
-                                 ArrayRef<int64_t> swizzle) {
+                                 ArrayRef<int64_t> swizzle, std::optional<int64_t> halved) {
   if (!tile::isElement(element))
     return emitError() << "a shared tile holds integers or floats of the types that a tile may";
   if (extents.size() != shape.size())
@@ -195,6 +200,9 @@ LogicalResult SharedType::verify(function_ref<InFlightDiagnostic()> emitError,
     return emitError() << "the tile has no axis " << inner;
   if (width < 1 || (shape.empty() ? 1 : extents[inner]) % width)
     return emitError() << "the width must divide the inner extent";
+  if (halved && (*halved < 0 || std::cmp_greater_equal(*halved, shape.size()) ||
+                 extents[*halved] % (2 * (halved == inner ? width : 1))))
+    return emitError() << "'halved' needs an axis whose halves are whole lines and panels";
   int64_t bytes = tile::getElementBytes(element);
   if (!swizzle.empty() &&
       (swizzle.size() > kMaxSwizzleBits || total * bytes % kBankLineBytes ||
@@ -206,18 +214,22 @@ LogicalResult SharedType::verify(function_ref<InFlightDiagnostic()> emitError,
 
 SharedType SharedType::get(ShapedType tile, const SharedLayout &layout) {
   return get(tile.getContext(), tile.getShape(), tile.getElementType(), layout.innerAxis,
-             layout.width, layout.extents, layout.swizzle);
+             layout.width, layout.extents, layout.swizzle, /*halved=*/std::nullopt);
 }
 
 SharedLayout SharedType::getLayout() const {
-  return {Coordinate(getExtents()), static_cast<int>(getInner()), getWidth(),
+  Coordinate extents(getExtents());
+  if (std::optional<int64_t> axis = getHalved())
+    extents[*axis] /= 2;
+  return {extents, static_cast<int>(getInner()), getWidth(),
           tile::getElementBytes(getElementType()), Coordinate(getSwizzle())};
 }
 
 ShapedType SharedType::cloneWith(std::optional<ArrayRef<int64_t>> shape, Type element) const {
   if (shape && *shape != getShape())
-    return get(getContext(), *shape, element, /*inner=*/0, /*width=*/1, *shape, {});
-  return get(getContext(), getShape(), element, getInner(), getWidth(), getExtents(), {});
+    return get(getContext(), *shape, element, /*inner=*/0, /*width=*/1, *shape, {}, {});
+  return get(getContext(), getShape(), element, getInner(), getWidth(), getExtents(), {},
+             getHalved());
 }
 
 //===--- Kernels ------------------------------------------------------------------------------===//
@@ -230,12 +242,12 @@ LogicalResult MappingAttr::verify(function_ref<InFlightDiagnostic()> emitError,
                                   std::optional<bool> registerOperands, std::optional<bool> solve,
                                   std::optional<unsigned> reserve, std::optional<unsigned> work,
                                   std::optional<unsigned> optima, std::optional<unsigned> seed,
-                                  StringAttr loops) {
+                                  std::optional<unsigned> computeRoles, StringAttr loops) {
   constexpr unsigned kLimit = 1024;
   for (auto [name, value] :
        {std::pair("groups", groups), std::pair("stages", stages), std::pair("cluster", cluster),
         std::pair("order", order), std::pair("registers", registers), std::pair("reserve", reserve),
-        std::pair("optima", optima)})
+        std::pair("optima", optima), std::pair("compute_roles", computeRoles)})
     if (value == 0U || value > kLimit)
       return emitError() << "the mapping's '" << name << "' must be from 1 to " << kLimit;
   if (!loops)
@@ -266,6 +278,9 @@ LogicalResult TileGPUDialect::verifyOperationAttribute(Operation *op, NamedAttri
     return op->emitError()
            << name << " holds the least and the greatest of the one index that its op gives";
   }
+  if (name == kPairedAttr)
+    return isa<UnitAttr>(value) ? success()
+                                : op->emitError() << name << " is a unit attribute of a kernel";
   if (name == kStreamedAttr)
     return isa<tile::LoadOp>(op) && isa<UnitAttr>(value)
                ? success()
@@ -312,13 +327,16 @@ const Target *tilegpu::requireTarget(Operation *op) {
 MappingAttr tilegpu::getMapping(Operation *op) {
   if (auto mapping = getKernel(op)->getAttrOfType<MappingAttr>(kMappingAttr))
     return mapping;
-  return MappingAttr::get(op->getContext(), {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {});
+  return MappingAttr::get(op->getContext(), {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {},
+                          {});
 }
 
 int64_t tilegpu::getClusterSize(Operation *op) {
   auto size = getKernel(op)->getAttrOfType<IntegerAttr>(kClusterAttr);
   return size ? size.getInt() : 1;
 }
+
+bool tilegpu::isPaired(Operation *op) { return getKernel(op)->hasAttr(kPairedAttr); }
 
 Operation *tilegpu::cloneWithLayout(Operation *op, const RegisterLayout &layout,
                                     function_ref<Value(Value)> replace) {

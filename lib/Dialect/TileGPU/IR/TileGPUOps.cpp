@@ -63,6 +63,10 @@ static LogicalResult verifyCopy(Op op) {
 
 LogicalResult FetchOp::verify() { return verifyCopy(*this); }
 
+int64_t CopyOp::countSharers() {
+  return getMulticast() && !getDestination().getType().getHalved() ? getClusterSize(*this) : 1;
+}
+
 LogicalResult CopyOp::verify() {
   if (!getBarriers() != !getIndex())
     return emitOpError("needs both barriers and an index, or neither");
@@ -114,7 +118,7 @@ LogicalResult PartialReduceOp::verify() {
 }
 
 template <typename Op>
-static LogicalResult verifyOperands(Op op, ShapedType acc) {
+static LogicalResult verifyOperands(Op op, ShapedType acc, TypeRange scales = {}) {
   auto get = [](Value operand, bool transposed) {
     auto type = cast<ShapedType>(operand.getType());
     SmallVector<int64_t> shape(type.getShape());
@@ -123,7 +127,7 @@ static LogicalResult verifyOperands(Op op, ShapedType acc) {
     return RankedTensorType::get(shape, type.getElementType());
   };
   return tile::verifyDot(op, get(op.getA(), op.getTransposeA()), get(op.getB(), op.getTransposeB()),
-                         acc);
+                         acc, scales);
 }
 
 LogicalResult MmaOp::verify() {
@@ -140,7 +144,7 @@ LogicalResult MmaOp::verify() {
 }
 
 LogicalResult TensorDotOp::verify() {
-  if (failed(verifyOperands(*this, getAccumulatorType())))
+  if (failed(verifyOperands(*this, getAccumulatorType(), getScales().getTypes())))
     return failure();
   if (!isMatrixElement(getB().getType().getElementType()))
     return emitOpError("needs operands of i8, or of floats of up to 32 bits");

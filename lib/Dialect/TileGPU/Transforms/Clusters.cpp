@@ -59,6 +59,12 @@ FailureOr<Cluster> tilegpu::chooseCluster(tile::GridOp grid, const Target &targe
   return cluster;
 }
 
+SmallVector<Value> tilegpu::getBlockScalars(Operation *kernel) {
+  SmallVector<Value> ranks = getItems(kernel);
+  kernel->walk([&](ClusterRankOp rank) { ranks.push_back(rank); });
+  return ranks;
+}
+
 /// Runs `op` only if `active`; its results are zero otherwise.
 static void guard(Operation *op, Value active) {
   ImplicitLocOpBuilder builder(op->getLoc(), op);

@@ -2,6 +2,8 @@
 
 #include "CopySelection.h"
 
+#include "Clusters.h"
+
 #include "raddle/Dialect/Aref/IR/Aref.h"
 #include "raddle/Dialect/TileGPU/IR/WarpGeometry.h"
 
@@ -45,13 +47,6 @@ SharedType SharedNeeds::getType(const Target &target, ShapedType tile, int inner
     accesses.pop_back();
   }
   return SharedType::get(tile, chooseSwizzle(layout, accesses, fill));
-}
-
-/// The scalars that may differ between the blocks of a cluster.
-static SmallVector<Value> getBlockScalars(Operation *kernel) {
-  SmallVector<Value> ranks = getItems(kernel);
-  kernel->walk([&](ClusterRankOp rank) { ranks.push_back(rank); });
-  return ranks;
 }
 
 CopySelection::CopySelection(Operation *kernel, const Target &target)

@@ -1,6 +1,7 @@
 // -tilegpu-expand
 
 #include "Rearranging.h"
+#include "ScaledDots.h"
 
 #include "raddle/Analysis/ValueFlow.h"
 #include "raddle/Dialect/TileGPU/IR/Geometry.h"
@@ -92,7 +93,7 @@ static Value promote(tile::DotOp dot, int64_t stretch, ImplicitLocOpBuilder &bui
     int64_t length = std::min(stretch, k - start);
     Value a = length == k ? dot.getA() : cut(dot.getA(), 1, start, length, builder);
     Value b = length == k ? dot.getB() : cut(dot.getB(), 0, start, length, builder);
-    auto part = tile::DotOp::create(builder, a, b, zero, /*fast=*/true);
+    auto part = tile::DotOp::create(builder, a, b, zero, /*scales=*/ValueRange(), /*fast=*/true);
     part->setDiscardableAttrs(dot->getDiscardableAttrDictionary());
     sum = sum ? Value(arith::AddFOp::create(builder, sum, part)) : part;
   }
@@ -137,6 +138,8 @@ static SmallVector<Value> expandOp(Operation *op, const Target &target) {
       .Case([&](scf::WhileOp loop) { return expandWhile(loop, builder); })
       .Case([&](tile::ItemOp item) { return Values{expandItem(item, builder)}; })
       .Case([&](tile::DotOp dot) {
+        if (!dot.getScales().empty())
+          return Values{expandScales(dot, target, builder)};
         widenOperands(dot, target, builder);
         return Values{promote(dot, target.matrix.shortSumK, builder)};
       })

@@ -194,6 +194,8 @@ LayoutInference::LayoutInference(Operation *kernel, const Target &target, int64_
   }
   spread();
   kernel->walk([&](tile::DotOp dot) {
+    for (Value scales : dot.getScales())
+      offer(scales, getScaleLayout(target, cast<ShapedType>(scales.getType()), groups));
     RankedTensorType a = dot.getA().getType();
     if (int64_t k = a.getDimSize(1); !target.matrix.perWarp &&
                                      isFlexibleElement(a.getElementType()) &&

@@ -1,5 +1,6 @@
 // -tilegpu-split
 
+#include "Clusters.h"
 #include "GroupCount.h"
 #include "Splitter.h"
 
@@ -26,8 +27,14 @@ struct Split : tilegpu::impl::TileGPUSplitPassBase<Split> {
       hasLayouts |=
           hasLayout(value.getType()) || isa<SharedType, TmemType, SumType>(value.getType());
     });
-    if (hasLayouts || contains<tile::GridOp, aref::ParallelOp, scf::WhileOp, tile::ReshapeOp,
-                               tile::SliceOp, tile::ConcatOp, tile::ScanOp, tile::SortOp>(kernel)) {
+    bool hasScales = kernel
+                         .walk([&](tile::DotOp dot) -> WalkResult {
+                           return success(dot.getScales().empty() || target->matrix.scaleBlock);
+                         })
+                         .wasInterrupted();
+    if (hasLayouts || hasScales ||
+        contains<tile::GridOp, aref::ParallelOp, scf::WhileOp, tile::ReshapeOp, tile::SliceOp,
+                 tile::ConcatOp, tile::ScanOp, tile::SortOp>(kernel)) {
       kernel.emitError("splitting needs a kernel that is expanded, whose grid is mapped, and that "
                        "has no layouts or roles yet");
       return signalPassFailure();
@@ -37,6 +44,8 @@ struct Split : tilegpu::impl::TileGPUSplitPassBase<Split> {
       return signalPassFailure();
     kernel->setAttr(kGroupsAttr, Builder(&getContext()).getI64IntegerAttr(*groups));
     Splitter(kernel, *target, *groups).run();
+    if (target->hasTensorMemory())
+      pairDots(kernel, *target);
   }
 };
 } // namespace

@@ -52,19 +52,24 @@ static Value readTotal(OpBuilder &builder, Total total) {
   return arith::AddIOp::create(builder, loc, total.base, sum);
 }
 
+Value Splitter::inTensorMemory(Value tile, const RegisterLayout &layout) {
+  Value source = as(tile, layout);
+  auto type = TmemType::get(tile.getContext(), cast<RankedTensorType>(source.getType()));
+  Value &staged = forms[{tile, type}];
+  OpBuilder after(tile.getContext());
+  after.setInsertionPointAfterValue(source);
+  return staged = staged ? staged : StageOp::create(after, source.getLoc(), type, source);
+}
+
 void Splitter::rewriteTensorDot(tile::DotOp dot) {
   Operand a = getOperand(dot, 0), b = getOperand(dot, 1);
   auto layout = registerOperands.find(dot);
   bool sharedA = layout == registerOperands.end();
-  Value x = sharedA ? inShared(a.form) : as(dot.getA(), layout->second);
-  if (!sharedA) {
-    auto type = TmemType::get(dot.getContext(), cast<RankedTensorType>(x.getType()));
-    Value &staged = forms[{dot.getA(), type}];
-    OpBuilder after(dot.getContext());
-    after.setInsertionPointAfterValue(x);
-    x = staged = staged ? staged : StageOp::create(after, x.getLoc(), type, x);
-  }
+  Value x = sharedA ? inShared(a.form) : inTensorMemory(dot.getA(), layout->second);
   Value y = inShared(b.form), sum;
+  auto scales = llvm::map_to_vector(dot.getScales(), [&](Value tile) {
+    return inTensorMemory(tile, getScaleLayout(target, cast<ShapedType>(tile.getType()), groups));
+  });
   Total total{as(dot.getAcc(), getAccumulatorLayout(target, dot, groups)), {}};
 
   aref::Place place = aref::getPlace(dot);
@@ -79,8 +84,9 @@ void Splitter::rewriteTensorDot(tile::DotOp dot) {
     sum = OpenOp::create(builder, dot.getLoc(), type, /*place=*/Value());
     aref::setPlace(sum.getDefiningOp(), place);
   }
-  auto product = TensorDotOp::create(builder, dot.getLoc(), x, y, sum, sharedA && a.transposed,
-                                     b.transposed, dot.getUnsignedA(), dot.getUnsignedB());
+  auto product =
+      TensorDotOp::create(builder, dot.getLoc(), x, y, sum, scales, sharedA && a.transposed,
+                          b.transposed, dot.getUnsignedA(), dot.getUnsignedB());
   total.close = CloseOp::create(builder, dot.getLoc(), product);
   aref::setPlace(product, place);
   aref::setPlace(total.close, place);

@@ -42,6 +42,7 @@ private:
 
   // Dots whose sums are in tensor memory.
   bool hasRoomForOperands();
+  Value inTensorMemory(Value tile, const RegisterLayout &layout);
   void rewriteTensorDot(tile::DotOp dot);
   /// Keeps there the sums that only the dots of a loop add to.
   void carrySums();

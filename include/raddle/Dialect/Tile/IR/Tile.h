@@ -20,6 +20,13 @@ constexpr int64_t kMaxAlignedExtent = (int64_t{1} << 31) - (int64_t{1} << 24);
 
 constexpr llvm::StringLiteral kNameAttr = "tile.name";
 constexpr llvm::StringLiteral kUnsignedAttr = "tile.unsigned";
+constexpr llvm::StringLiteral kPolynomialAttr = "tile.polynomial";
+
+/// The share of its elements that `op` may compute by a polynomial; 0 for most ops.
+inline double getPolynomialShare(mlir::Operation *op) {
+  auto share = op->getAttrOfType<mlir::FloatAttr>(kPolynomialAttr);
+  return share ? share.getValueAsDouble() : 0;
+}
 
 /// The axis that the array's type declares to have unit stride, if any.
 std::optional<int> getUnitAxis(mlir::MemRefType array);
@@ -50,7 +57,7 @@ mlir::LogicalResult verifyBox(mlir::Operation *op);
 mlir::LogicalResult verifyOnChip(mlir::Operation *op, mlir::MemRefType array);
 /// Checks the operands of any kind of dot, given as M x K and K x N.
 mlir::LogicalResult verifyDot(mlir::Operation *op, mlir::ShapedType a, mlir::ShapedType b,
-                              mlir::ShapedType acc);
+                              mlir::ShapedType acc, mlir::TypeRange scales = {});
 
 } // namespace raddle::tile
 

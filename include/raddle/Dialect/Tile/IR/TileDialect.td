@@ -19,6 +19,11 @@ def Tile_Dialect : Dialect {
     parameter may have the attributes `tile.name` (a string, for messages) and
     `tile.unsigned` (callers pass unsigned integers).
 
+    A `math.exp2` of `f32` may have `tile.polynomial`, a float from 0 to 1. That
+    share of each thread's elements is then computed by the arithmetic units,
+    to a relative error of 1.1e-4. Below -126 they may give zero, and from 127.5
+    infinity. The interpreter ignores it.
+
     An array's type gives its *class*: the axis with unit stride, which is the
     last unless a layout such as `strided<[1, ?]>` says otherwise, and 16-byte
     alignment, unless it is marked `#tile.unaligned`. The class is a hint about
@@ -26,6 +31,7 @@ def Tile_Dialect : Dialect {
     strides and alignment.
   }];
   let useDefaultAttributePrinterParser = 1;
+  let hasOperationAttrVerify = 1;
   let hasRegionArgAttrVerify = 1;
   let hasConstantMaterializer = 1;
   let dependentDialects = ["::mlir::arith::ArithDialect"];

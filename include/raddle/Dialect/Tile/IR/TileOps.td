@@ -50,16 +50,25 @@ def Tile_DotOp : Tile_Op<"dot", [Pure, AllTypesMatch<["acc", "result"]>]> {
     their low 13 bits (tf32), and products of 8-bit floats may be summed in
     about 14 bits. Without it, such sums move to `f32` after every 128 of K.
 
+    Two `scaled` tiles, `[M, S]` and `[N, S]`, cut K into S blocks, and multiply
+    each block of a row of `a` and of a column of `b`. Both are `i8`, where `e`
+    stands for 2^(e - 127) and 255 for NaN, or both `f8E4M3FN`, whose sign is
+    ignored. The operands are then floats of 8 bits, or both `i8`, where a byte
+    holds two E2M1 floats along K, the first in its low half. The accumulator
+    is `f32`. A scaled element outside the normal range of `bf16` may overflow
+    or become zero.
+
     ```mlir
     %d = tile.dot %a, %b, %acc
         : tensor<128x64xbf16>, tensor<64x256xbf16> -> tensor<128x256xf32>
     ```
   }];
-  let arguments = (ins Tile_Tile:$a, Tile_Tile:$b, Tile_Tile:$acc, UnitAttr:$fast,
-                       UnitAttr:$unsignedA, UnitAttr:$unsignedB);
+  let arguments = (ins Tile_Tile:$a, Tile_Tile:$b, Tile_Tile:$acc, Variadic<Tile_Tile>:$scales,
+                       UnitAttr:$fast, UnitAttr:$unsignedA, UnitAttr:$unsignedB);
   let results = (outs Tile_Tile:$result);
   let assemblyFormat = [{
-    (`fast` $fast^)? $a `,` $b `,` $acc attr-dict `:` type($a) `,` type($b) `->` type($result)
+    (`fast` $fast^)? $a `,` $b `,` $acc (`scaled` `(` $scales^ `:` type($scales) `)`)? attr-dict
+    `:` type($a) `,` type($b) `->` type($result)
   }];
   let hasVerifier = 1;
 }

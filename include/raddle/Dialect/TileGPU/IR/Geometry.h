@@ -34,6 +34,17 @@ constexpr int64_t kColumnBytes = 4;
 /// The columns of tensor memory that each block of the tile's rows takes.
 int64_t getBlockColumns(mlir::RankedTensorType tile);
 
+/// Whether a tile in tensor memory holds a dot's scales.
+inline bool holdsScales(mlir::ShapedType tile) {
+  return tile::getElementBytes(tile.getElementType()) == 1;
+}
+/// Every warp holds all of a dot's scales: a word for each lane's row in one block of rows, then in
+/// the next. Those words are its columns of tensor memory.
+RegisterLayout getScaleLayout(const Target &target, mlir::ShapedType scales, int64_t groups);
+/// Whether the matrix unit applies `scales` to a dot of `depth` bytes of `element`, into `columns`.
+bool takesScales(const Target &target, mlir::Type element, int64_t depth, int64_t columns,
+                 mlir::ShapedType scales);
+
 /// The layout in which an elementwise op, a broadcast, a transpose or a direct access needs its
 /// index or data tiles, for its own tile to be in `result` without moving data.
 RegisterLayout getOperandLayout(mlir::Operation *op, const RegisterLayout &result);

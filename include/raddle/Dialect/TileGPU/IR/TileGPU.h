@@ -15,6 +15,7 @@ namespace raddle::tilegpu {
 constexpr llvm::StringLiteral kTargetAttr = "tilegpu.target";
 constexpr llvm::StringLiteral kMappingAttr = "tilegpu.mapping";
 constexpr llvm::StringLiteral kClusterAttr = "tilegpu.cluster";
+constexpr llvm::StringLiteral kPairedAttr = "tilegpu.paired";
 constexpr llvm::StringLiteral kGroupsAttr = "tilegpu.groups";
 constexpr llvm::StringLiteral kSharedBytesAttr = "tilegpu.shared_bytes";
 constexpr llvm::StringLiteral kVectorAttr = "tilegpu.vector";
@@ -51,6 +52,8 @@ const Target *requireTarget(mlir::Operation *op);
 /// The kernel's mapping; without one, a mapping that pins nothing.
 MappingAttr getMapping(mlir::Operation *op);
 int64_t getClusterSize(mlir::Operation *op);
+/// Whether one block starts the dots of both blocks of a cluster.
+bool isPaired(mlir::Operation *op);
 
 /// Copies `op`, just before it, with its results in `layout` and each tile operand replaced.
 mlir::Operation *cloneWithLayout(mlir::Operation *op, const RegisterLayout &layout,

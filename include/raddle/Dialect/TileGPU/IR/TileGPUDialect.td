@@ -27,7 +27,8 @@ def TileGPU_Dialect : Dialect {
 
     A kernel carries the attributes `tilegpu.target` (a string),
     `tilegpu.mapping` (what the user asked for), and the choices made:
-    `tilegpu.cluster`, `tilegpu.groups` and `tilegpu.shared_bytes`. On a
+    `tilegpu.cluster`, `tilegpu.groups`, `tilegpu.shared_bytes` and
+    `tilegpu.paired`, for [dots of two blocks](../blackwell.md#pairs). On a
     direct load or store, `tilegpu.vector` is the number of elements that one
     instruction moves, and `tilegpu.streamed` gives a load the addressing of a
     `stream` fetch. An `scf.for` may be marked `tilegpu.grid`, if it walks
@@ -82,6 +83,7 @@ def TileGPU_MappingAttr : AttrDef<TileGPU_Dialect, "Mapping"> {
                         OptionalParameter<"std::optional<unsigned>">:$work,
                         OptionalParameter<"std::optional<unsigned>">:$optima,
                         OptionalParameter<"std::optional<unsigned>">:$seed,
+                        OptionalParameter<"std::optional<unsigned>">:$compute_roles,
                         OptionalParameter<"::mlir::StringAttr">:$loops);
   let assemblyFormat = "`<` struct(params) `>`";
   let genVerifyDecl = 1;
@@ -94,7 +96,9 @@ def TileGPU_SharedType : TypeDef<TileGPU_Dialect, "Shared", [ShapedTypeInterface
     The `inner` axis is cut into panels of `width` elements, and lines of 32,
     64 or 128 bytes are swizzled. `padded` gives the extents stored where they
     exceed the tile's. `swizzle` replaces the usual one: its entry `i` is XORed
-    into the offsets that have bit `7 + i`.
+    into the offsets that have bit `7 + i`. Of a tile that is `halved` along an
+    axis, each block of a pair stores its own half; the engine fills it, and only
+    dots read it.
 
     ```mlir
     !tilegpu.shared<64x256xbf16, inner 1, width 64>
@@ -105,11 +109,13 @@ def TileGPU_SharedType : TypeDef<TileGPU_Dialect, "Shared", [ShapedTypeInterface
   let parameters = (ins ArrayRefParameter<"int64_t">:$shape, "::mlir::Type":$elementType,
                         "int64_t":$inner, "int64_t":$width,
                         ArrayRefParameter<"int64_t">:$extents,
-                        ArrayRefParameter<"int64_t">:$swizzle);
+                        ArrayRefParameter<"int64_t">:$swizzle,
+                        "std::optional<int64_t>":$halved);
   let hasCustomAssemblyFormat = 1;
   let genVerifyDecl = 1;
   let extraClassDeclaration = [{
     static SharedType get(::mlir::ShapedType tile, const ::raddle::SharedLayout &layout);
+    /// Of what one block stores.
     ::raddle::SharedLayout getLayout() const;
     bool isPadded() const { return getShape() != getExtents(); }
 
@@ -134,7 +140,8 @@ def TileGPU_TmemType : TypeDef<TileGPU_Dialect, "Tmem", [ShapedTypeInterface]> {
   let description = [{
     Each of the memory's lanes holds a row, and further blocks of rows take
     further columns. A warp reaches only a quarter of the lanes, so the type
-    names the layout in which threads write and read the tile.
+    names the layout in which threads write and read the tile. Tiles of 8 bits
+    are a dot's scales, of which every quarter has a copy; threads only write them.
 
     ```mlir
     !tilegpu.tmem<tensor<128x256xf32, #tilegpu.registers<2, [reg 256:1, lane 32:0, warp 4:0]>>>

@@ -19,6 +19,8 @@ def TileGPU_CopyOp : TileGPU_Op<"copy",
     bytes off that barrier as they land. Without, all threads of the role copy;
     if `streamed`, the tile is whole only after a `tilegpu.land`, and if
     `in_flight`, after the phase of the `tilegpu.arrive` that is marked so too.
+    `first` signals the barrier of a pair's first block, as on an `arrive` or an
+    `expect`.
 
     ```mlir
     tilegpu.copy %a[%m, %k] into %tile signal %full[%slot] : memref<?x?xbf16> -> !a
@@ -31,13 +33,16 @@ def TileGPU_CopyOp : TileGPU_Op<"copy",
                        OptionalAttr<DenseI64ArrayAttr>:$axes, UnitAttr:$multicast,
                        Variadic<TileGPU_SharedType>:$rows,
                        OptionalAttr<DenseI64ArrayAttr>:$rowAxes, UnitAttr:$streamed,
-                       UnitAttr:$inFlight);
+                       UnitAttr:$inFlight, UnitAttr:$first);
   let assemblyFormat = Tile_Access<>.withRows # [{
     (`pad` $pad^)? `into` $destination (`signal` $barriers^ `[` $index `]`)?
-    (`multicast` $multicast^)? (`streamed` $streamed^)? (`in_flight` $inFlight^)? attr-dict
+    (`multicast` $multicast^)? (`streamed` $streamed^)? (`in_flight` $inFlight^)?
+    (`first` $first^)? attr-dict
     `:` type($array) `->` qualified(type($destination))
   }];
   let extraClassDeclaration = Tile_AccessMethods<"getDestination()", "false">.declarations # [{
+    /// The blocks that each of its boxes lands in.
+    int64_t countSharers();
     CopyPath getPath() {
       if (getBarriers())
         return CopyPath::Engine;
@@ -85,22 +90,24 @@ def TileGPU_ArriveOp : TileGPU_Op<"arrive"> {
     The warp first waits for all its lanes, unless they are known to be
     `converged`. `fenced` orders their loads and stores before those of the copy
     engine and the matrix unit. `cluster` arrives at this barrier in every
-    block. With `in_flight`, the phase also lasts until the lanes' copies have
-    landed.
+    block, and `first` in the cluster's first. With `in_flight`, the phase also
+    lasts until the lanes' copies have landed.
   }];
   let arguments = (ins TileGPU_MemoryType:$barriers, I32:$index, UnitAttr:$converged,
-                       UnitAttr:$fenced, UnitAttr:$cluster, UnitAttr:$inFlight);
+                       UnitAttr:$fenced, UnitAttr:$cluster, UnitAttr:$inFlight, UnitAttr:$first);
   let assemblyFormat = [{
     $barriers `[` $index `]`
-    oilist(`converged` $converged | `fenced` $fenced | `cluster` $cluster | `in_flight` $inFlight)
+    oilist(`converged` $converged | `fenced` $fenced | `cluster` $cluster | `in_flight` $inFlight |
+           `first` $first)
     attr-dict
   }];
 }
 
 def TileGPU_ExpectOp : TileGPU_Op<"expect"> {
   let summary = "One thread arrives at a barrier, and tells it how many bytes will follow";
-  let arguments = (ins TileGPU_MemoryType:$barriers, I32:$index, TileGPU_BarrierCount:$bytes);
-  let assemblyFormat = "$barriers `[` $index `]` `bytes` $bytes attr-dict";
+  let arguments = (ins TileGPU_MemoryType:$barriers, I32:$index, TileGPU_BarrierCount:$bytes,
+                       UnitAttr:$first);
+  let assemblyFormat = "$barriers `[` $index `]` `bytes` $bytes (`first` $first^)? attr-dict";
 }
 
 def TileGPU_LeaderOp : TileGPU_Op<"leader", [SingleBlock, NoTerminator, RecursiveMemoryEffects]> {

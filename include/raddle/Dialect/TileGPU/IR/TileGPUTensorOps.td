@@ -26,7 +26,10 @@ def TileGPU_TensorDotOp : TileGPU_Op<"tensor_dot", [AllTypesMatch<["acc", "resul
     so marked. B is in shared memory, and A is there or in tensor memory. The
     sum changes in place, so `acc` has no other use. One thread starts the dot,
     and nothing waits for it: a slot that its role gives back or fills
-    afterwards changes hands when the dot has ended.
+    afterwards changes hands when the dot has ended. Scales are in tensor memory.
+
+    In a kernel marked `tilegpu.paired`, every B is `halved`, and the first
+    block of each cluster of two starts the dots of both.
 
     ```mlir
     %next = tilegpu.tensor_dot %a, %b transposed, %sum : !a, !b -> !sum
@@ -34,11 +37,13 @@ def TileGPU_TensorDotOp : TileGPU_Op<"tensor_dot", [AllTypesMatch<["acc", "resul
   }];
   let arguments = (ins Arg<TileGPU_StoredTile, "", [MemRead]>:$a,
                        Arg<TileGPU_SharedType, "", [MemRead]>:$b, TileGPU_SumType:$acc,
+                       Arg<Variadic<TileGPU_TmemType>, "", [MemRead]>:$scales,
                        UnitAttr:$transposeA, UnitAttr:$transposeB, UnitAttr:$unsignedA,
                        UnitAttr:$unsignedB);
   let results = (outs TileGPU_SumType:$result);
   let assemblyFormat = [{
-    $a (`transposed` $transposeA^)? `,` $b (`transposed` $transposeB^)? `,` $acc attr-dict
+    $a (`transposed` $transposeA^)? `,` $b (`transposed` $transposeB^)? `,` $acc
+    (`scaled` `(` $scales^ `:` qualified(type($scales)) `)`)? attr-dict
     `:` type($a) `,` qualified(type($b)) `->` qualified(type($result))
   }];
   let hasVerifier = 1;
