@@ -24,7 +24,8 @@ def driver():
     """The emulator as a stand-in for libcuda, with the sanitizer on."""
     emulator = Driver(BIN.parent / "lib" / "libraddle-emulated-cuda.so")
     emulator.configure(sanitize=True, seed=1)
-    return emulator
+    yield emulator
+    emulator.configure(sanitize=False)  # its chip would outlast the test
 
 
 @pytest.fixture(params=["interpreter", "emulator"])

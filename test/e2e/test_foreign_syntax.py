@@ -147,6 +147,8 @@ def test_the_reader_agrees_with_ptxas(driver, tmp_path, target, count):
 # Each `a|b` is spelled both ways.
 BLACKWELL = [
     ("add|sub|mul|fma|min |rn|rz |ftz|sat f32x2", ["%b64, %b64, %b64", "%b64, %b64, %b64, %b64"]),
+    ("add|sub|mul |rn|rz |sat f32 f16|bf16", ["%b32, %b16, %b32", "%b32, %b32, %b16"]),
+    ("fma rn|rz |sat f32 f16|bf16", ["%b32, %b16, %b16, %b32", "%b32, %b16, %b32, %b32"]),
     ("min|max |ftz |NaN f32|f64|f16x2", ["%b32, %b32, %b32, %b32"]),
     ("cvt |rn|rz|rp |satfinite ue8m0x2 f32", ["%b16, %b32, %b32"]),
     ("cvt |rn|rz|rp |satfinite ue8m0x2 bf16x2", ["%b16, %b32"]),

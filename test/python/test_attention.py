@@ -28,7 +28,9 @@ OPTIONS = {
 }
 
 
-@each("name", OPTIONS, emulated=[n for n in OPTIONS if n not in ("plain", "left", "softcap")])
+@each(
+    "name", OPTIONS, emulated=[n for n in OPTIONS if n not in ("plain", "left", "softcap and more")]
+)
 def test_options(device, name):
     for queries, keys in [(150, 420), (260, 140)]:
         check_with_lse(*operands(queries, keys, 128, bfloat16), **OPTIONS[name])

@@ -25,6 +25,9 @@ def emulated(sms=8, target=None, seed=1):
     return rd.emulate(target or TARGET, sanitize=True, sms=sms, seed=seed)
 
 
+SLOW_TARGETS = [pytest.param(each, marks=slow) for each in OTHER_TARGETS if each != "gfx942"]
+
+
 def test_the_cover_has_every_pair_of_values():
     def pairs(cases):
         return {pair for case in cases for pair in itertools.combinations(enumerate(case), 2)}
@@ -123,7 +126,7 @@ def test_keys_left_of_the_window_are_not_read(interpreter):
     assert_equal(rd.ops.attention_paged(*arrays, window=(600, 1), return_lse=True)[0], o)
 
 
-@pytest.mark.parametrize("target", [HOPPER, *OTHER_TARGETS])
+@pytest.mark.parametrize("target", [HOPPER, "gfx942", *SLOW_TARGETS])
 @pytest.mark.parametrize("dtype", [np.int32, pytest.param(np.int64, marks=slow)])
 def test_pages_and_lengths_out_of_range(target, dtype):
     """Such a page reads as zeros, and a length stops at the table's ends."""
@@ -138,7 +141,7 @@ def test_pages_and_lengths_out_of_range(target, dtype):
     assert_paged(o, lse, q, k, v, table, [1024, 1024, 0], causal=True)
 
 
-@pytest.mark.parametrize("target", [HOPPER, *OTHER_TARGETS])
+@pytest.mark.parametrize("target", [HOPPER, "gfx942", *SLOW_TARGETS])
 @pytest.mark.parametrize(
     ("page", "heads", "cached"),
     [

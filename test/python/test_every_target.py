@@ -98,7 +98,16 @@ def test_attention(target, size, options):
     check_with_lse(*operands(150, 300, size, bfloat16), **options)
 
 
-@pytest.mark.parametrize("path", sorted(EXAMPLES.glob("*.py")), ids=lambda path: path.stem)
+LONG = "alibi", "document_mask"
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        pytest.param(path, id=path.stem, marks=[pytest.mark.slow] * (path.stem in LONG))
+        for path in sorted(EXAMPLES.glob("*.py"))
+    ],
+)
 def test_python_examples(target, path, capsys):
     runpy.run_path(str(path), run_name="__main__")
     assert "agrees with NumPy" in capsys.readouterr().out

@@ -11,6 +11,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::raddle.FallbackWarning")
 
 A, B = integers((200, 320), -2, 3, np.float16), integers((320, 64), -2, 3, np.float16, seed=1)
 TILE = (128, 64)
+# Nothing there waits for a dot, so one under a condition overlaps the next.
+BLACKWELL = "sm_100a"
 
 
 @pytest.fixture(params=[HOPPER, *OTHER_TARGETS])
@@ -55,8 +57,8 @@ def test_a_dot_under_a_condition(target):
             c.store((m, 0), acc)
 
     keep = np.array([0, 1, 1, 0, 1], bool)
-    [reason] = run(sparse, target, product(A * np.repeat(keep, 64), B), A, B, keep)
-    assert "under a condition" in reason
+    reasons = run(sparse, target, product(A * np.repeat(keep, 64), B), A, B, keep)
+    assert ["under a condition" in reason for reason in reasons] == [True] * (target != BLACKWELL)
 
 
 def test_a_dot_beside_an_inner_loop(target):
@@ -100,7 +102,10 @@ def test_a_loop_whose_bound_comes_from_a_tile(target):
             c.store((m, 0), acc)
 
     reasons = run(bounded, target, product(A[:, :256], B[:256]), A, B, np.int32([3, 256, 70, 0]))
-    assert ["no role of its own" in reason for reason in reasons] == [True] * (target == HOPPER)
+    # The loads lose their role, and on Blackwell so do the dots.
+    assert ["no role of" in reason for reason in reasons] == [True] * {HOPPER: 1, BLACKWELL: 2}.get(
+        target, 0
+    )
 
 
 def test_a_while_loop(target):
@@ -113,8 +118,8 @@ def test_a_while_loop(target):
                 k += 1
             c.store((m, 0), acc)
 
-    [reason] = run(until, target, product(A, B), A, B)
-    assert "under a condition" in reason
+    reasons = run(until, target, product(A, B), A, B)
+    assert ["under a condition" in reason for reason in reasons] == [True] * (target != BLACKWELL)
 
 
 @pytest.mark.parametrize("shift", [-200, -72, 8])

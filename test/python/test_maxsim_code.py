@@ -96,7 +96,9 @@ def test_a_loop_keeps_a_statistic_of_a_dot_in_its_own_threads(target):
     x, w = integers((128, 64), -3, 4, np.float16), integers((8, 64, 64), -3, 4, np.float16, 1)
     y = poisoned(128)
     [kernel] = rd.compile(peaks, x, w, y, target=target)
-    assert "read" not in [step["op"] for step in kernel.report["loops"][0]["steps"]]
+    # On Blackwell the dot's result is read from tensor memory.
+    steps = [step["op"] for step in kernel.report["loops"][0]["steps"]]
+    assert steps.count("read") == (target == "sm_100a")
     with rd.emulate(target, sanitize=True, sms=1):
         peaks(x, w, y)
     assert_equal(y, (x.astype(np.float64) @ w).max(2).sum(0))

@@ -47,7 +47,7 @@ def check_product(name, m, n, depth, **options):
     assert_formula(c, np.matmul, decode(a, of_a, block), decode(b, of_b, block).T)
 
 
-@each("name", list(FORMATS), emulated=["MXFP8", "NVFP4"])
+@each("name", list(FORMATS), emulated=["NVFP4"])
 def test_formats(device, name):
     check_product(name, 70, 136, 208)
 

@@ -19,7 +19,7 @@ def assert_fast(kernels):
         assert "wgmma.mma_async" in kernel.asm["ptx"]
 
 
-@pytest.mark.parametrize(("model", "tokens"), itertools.product(MODELS, [1, 64, 512, 32768]))
+@pytest.mark.parametrize(("model", "tokens"), [*itertools.product(MODELS, [1, 64, 512, 32768])])
 def test_real_shapes_are_specialized_and_clean(model, tokens):
     assert_fast(compile_products(model, tokens))
 

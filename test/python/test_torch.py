@@ -118,6 +118,12 @@ def with_index(torch):
 LIBRARY = {
     "attention": lambda t: (*t.randn(3, 1, 5, 2, 8).half(), True, 0.5, [3, 0], 30.0, True),
     "attention_backward": lambda t: (*t.randn(5, 1, 5, 2, 8).half(), t.rand(1, 2, 5) + 2, True),
+    "attention_paged": lambda t: (
+        t.randn(2, 1, 2, 8).half(),
+        *t.randn(2, 3, 4, 2, 8).half(),
+        t.tensor([[0, 2], [1, 0]]),
+        t.tensor([6, 3]),
+    ),
     "attention_varlen": lambda t: (*t.randn(3, 5, 2, 8).half(), *t.tensor([[0, 2, 5]] * 2)),
     "attention_varlen_backward": lambda t: (
         *t.randn(5, 5, 2, 8).half(),

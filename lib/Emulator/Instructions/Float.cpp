@@ -56,10 +56,34 @@ static double roundOnce(FloatOperation operation, Type type, Rounding rounding, 
   return result.convertToDouble();
 }
 
+/// An f32 sum whose first term, or whose two factors, have 16 bits. Gives false for any other.
+static bool decodeMixed(Decoder &d, FloatOperation operation, Type type, Rounding rounding) {
+  bool isSum = operation != FloatOperation::Mul && operation != FloatOperation::Div;
+  if (!isSum || type.kind != Type::F32 || type.count != 1 || !(d.has("f16") || d.has("bf16")))
+    return false;
+  d.requireArchitecture(100);
+  Type narrow = takeFloat(d);
+  auto sum = [=, saturates = d.take("sat")](uint64_t a, double b, double c = 0) {
+    double value = roundOnce(operation, type, rounding, decodeFloat(a, narrow), b, c);
+    return encodeFloat(saturates ? saturateToUnit(value) : value, type);
+  };
+  auto ofTwo = [=](uint64_t a, uint64_t b) { return sum(a, decodeFloat(b, type)); };
+  auto ofThree = [=](uint64_t a, uint64_t b, uint64_t c) {
+    return sum(a, decodeFloat(b, narrow), decodeFloat(c, type));
+  };
+  if (operation == FloatOperation::Fma)
+    compute(d, ofThree, type, narrow, narrow, type);
+  else
+    compute(d, ofTwo, type, narrow, type);
+  return true;
+}
+
 template <typename Native>
 static void decodeBinary(Decoder &d, FloatOperation operation) {
   Type type = takeFloat(d);
   Rounding rounding = d.takeRounding().value_or(nearestEven);
+  if (decodeMixed(d, operation, type, rounding))
+    return;
   if (rounding == nearestEven)
     return computeFloat<double, double>(d, type, Native());
   computeFloat<double, double>(
@@ -69,6 +93,8 @@ static void decodeBinary(Decoder &d, FloatOperation operation) {
 static void decodeFma(Decoder &d) {
   Type type = takeFloat(d);
   Rounding rounding = d.takeRounding().value_or(nearestEven);
+  if (decodeMixed(d, FloatOperation::Fma, type, rounding))
+    return;
   computeFloat<double, double, double>(d, type, [=](double a, double b, double c) -> double {
     if (rounding != nearestEven || type.bits == 16)
       return roundOnce(FloatOperation::Fma, type, rounding, a, b, c);

@@ -284,6 +284,8 @@ TEST(Tcgen05, Scalars) {
       {pairs + "fma.rn.f32x2 d0, d0, d1, d1; mov.b64 {r0, _}, d0", all(3)[0]},
       {pairs + "fma.rn.f32x2 d0, d0, d1, d1; mov.b64 {_, r0}, d0", all(16)[0]},
       {pairs + "sub.f32x2 d0, d0, d1; mul.f32x2 d0, d0, d1; mov.b64 {_, r0}, d0", all(-4)[0]},
+      {"mov.b16 h0, 0x4000; sub.f32.bf16 r0, h0, 5.0", all(-3)[0]},
+      {"mov.b16 h0, 0x4200; fma.rn.f32.f16 r0, h0, h0, 1.0", all(10)[0]},
       {"max.f32 r0, 1.0, 0f7fc00000, 3.0", all(3)[0]},
       {"max.NaN.f32 r0, 1.0, 0f7fc00000, 3.0", 0x7fffffff},
       {"min.abs.f32 r0, -5.0, 4.0, -2.0", all(2)[0]},

@@ -135,9 +135,10 @@ Homes::Homes(func::FuncOp kernel, unsigned fallback) {
     while (spread(/*backward=*/false) || spread(/*backward=*/true))
       continue;
   };
-  auto open = llvm::filter_to_vector(ops, [](Operation *op) {
-    return isa<tile::AccessOpInterface>(op) && !getPlace(op).role && op->use_empty();
-  });
+  // Those that have a role come first.
+  auto accesses = llvm::filter_to_vector(ops, llvm::IsaPred<tile::AccessOpInterface>);
+  auto *open = std::stable_partition(accesses.begin(), accesses.end(),
+                                     [](Operation *op) { return getPlace(op).role.has_value(); });
   settle();
   for (Operation *op : ops) {
     if (!getPlace(op).role) {
@@ -146,12 +147,11 @@ Homes::Homes(func::FuncOp kernel, unsigned fallback) {
     }
   }
   // Only one role can keep its accesses to an array in order, so the others send it their tiles.
-  for (Operation *store : open) {
-    auto *other = llvm::find_if(ops, [&](Operation *op) {
-      return op != store && isa<tile::AccessOpInterface>(op) && mayConflict(op, store);
-    });
-    if (other != ops.end())
-      setRole(store, getPlace(*other).role);
+  for (Operation *access : llvm::make_range(open, accesses.end())) {
+    auto *other = llvm::find_if(
+        accesses, [&](Operation *op) { return op != access && mayConflict(op, access); });
+    if (other != accesses.end())
+      setRole(access, getPlace(*other).role);
   }
   for (Value merge : merges)
     mergeHomes.try_emplace(merge, fallback);

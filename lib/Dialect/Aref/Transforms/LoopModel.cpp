@@ -243,6 +243,17 @@ std::vector<Location> LoopModel::getLocations() const {
   return locations;
 }
 
+/// Whether `root` has an access that must stay in order with another of the kernel's.
+static bool hasOrderedAccess(Operation *root) {
+  auto kernel = root->getParentOfType<func::FuncOp>();
+  WalkResult result = root->walk([&](tile::AccessOpInterface access) {
+    return kernel.walk([&](tile::AccessOpInterface other) -> WalkResult {
+      return failure(other != access && mayConflict(access, other));
+    });
+  });
+  return result.wasInterrupted();
+}
+
 void LoopModel::addSteps() {
   llvm::StringMap<unsigned> counts;
   unsigned choices = 1;
@@ -252,9 +263,12 @@ void LoopModel::addSteps() {
     StringRef kind = findCostliest(step.ops, target)->getName().stripDialect();
     added.name = (kind + "." + Twine(counts[kind]++)).str();
     bool loads = isLoaders(problem.steps.size() - 1);
-    // The roles that compute are alike, so the first step may as well be in the first.
+    // The roles that compute are alike, so the first step may as well be in the first. That one
+    // also has the accesses that must stay in order.
     if (loads || isMultipliers(problem.steps.size() - 1))
       added.roles = {loads ? kLoaderRole : kMultiplierRole};
+    else if (cast.computers > 1 && llvm::any_of(step.ops, hasOrderedAccess))
+      added.roles = {computer};
     else
       llvm::append_range(added.roles,
                          llvm::seq(computer, computer + std::exchange(choices, cast.computers)));
