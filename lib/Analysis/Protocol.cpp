@@ -2,6 +2,8 @@
 
 #include "ProtocolParts.h"
 
+#include "raddle/Dialect/TileGPU/IR/TensorDots.h"
+
 using namespace mlir;
 using namespace raddle;
 using namespace raddle::aref;
@@ -103,12 +105,12 @@ static OpOperand *getOnlyUse(Value value) {
 }
 
 /// Follows a sum through dots and loops, to the use that does something else with it.
-static OpOperand *followSum(Value sum, SmallPtrSetImpl<Operation *> &dots) {
+static OpOperand *followSum(Value sum, SmallVectorImpl<tilegpu::TensorDotOp> &dots) {
   if (sum.hasOneUse() && isa<tilegpu::CloseOp>(*sum.user_begin()))
     return &*sum.use_begin();
   OpOperand *use = getOnlyUse(sum);
   if (auto dot = dyn_cast_if_present<tilegpu::TensorDotOp>(use ? use->getOwner() : nullptr)) {
-    dots.insert(dot);
+    dots.push_back(dot);
     return followSum(dot, dots);
   }
   auto loop = dyn_cast_if_present<scf::ForOp>(use ? use->getOwner() : nullptr);
@@ -131,13 +133,19 @@ static LogicalResult checkSums(ParallelOp parallel) {
     if (!reserve)
       return success();
     OpOperand *use = op->getNumResults() == 1 ? getOnlyUse(op->getResult(0)) : nullptr;
+    SmallVector<tilegpu::TensorDotOp> dots;
     use = use && isa<tilegpu::OpenOp>(use->getOwner())
-              ? followSum(use->getOwner()->getResult(0), reached)
+              ? followSum(use->getOwner()->getResult(0), dots)
               : nullptr;
     auto put = use ? dyn_cast<PutOp>(use->getOwner()->getParentOp()) : nullptr;
     if (!put || put.getRing() != reserve.getRing() || put->getBlock() != op->getBlock())
       return op->emitOpError("needs a sum that is opened in its slot, goes only through dots and "
                              "loops, and is closed in a put of the same ring and body");
+    for (tilegpu::TensorDotOp dot : dots) {
+      if (!tilegpu::canShareSum(dots.front(), dot))
+        return dot.emitOpError("cannot add to a sum of dots of another kind, which it could pass");
+      reached.insert(dot);
+    }
     reached.insert(use->getOwner());
     return success();
   });

@@ -155,11 +155,17 @@ LogicalResult protocol::checkMulticast(ParallelOp parallel) {
     error.attachNote(source->getLoc()) << "it depends on this";
     return error;
   };
+  // A pair has one role that starts dots, so all that this role does concerns both blocks.
+  DenseSet<unsigned> common;
+  if (tilegpu::isPaired(parallel))
+    parallel.walk([&](tilegpu::TensorDotOp dot) { common.insert(*getEnclosingRole(dot)); });
   WalkResult result = parallel.walk([&](Operation *op) -> WalkResult {
     auto fetch = dyn_cast<tilegpu::FetchOp>(op);
     Value channel = getChannel(op);
     auto ring = channel ? channel.getDefiningOp<CreateOp>() : CreateOp();
-    if (!(fetch && fetch.getMulticast()) && !(ring && ring.getMulticast()))
+    bool isCommon =
+        (channel || isa<tilegpu::TensorDotOp>(op)) && common.contains(*getEnclosingRole(op));
+    if (!(fetch && fetch.getMulticast()) && !(ring && ring.getMulticast()) && !isCommon)
       return success();
     if (fetch && failed(require(op, op->getOperands(), "multicasts from an address")))
       return failure();

@@ -63,7 +63,10 @@ static AttemptPtr findBestProblem(const VariantRequest &request, AttemptPtr best
   std::vector<Mapping> candidates;
   if (best->hasRegisterOperand && !asked.registerOperands)
     candidates.emplace_back(asked).registerOperands = false;
-  if (!asked.computeRoles && !asked.registers && best->getHottest()->problem.roles.size() > 3)
+  // The roles that compute are those with registers for tiles.
+  auto computers = llvm::count_if(best->getHottest()->problem.roles,
+                                  [](const scheduling::Role &role) { return role.registers > 0; });
+  if (computers > 1 && !asked.computeRoles && !asked.registers)
     candidates.emplace_back(asked).computeRoles = 3;
   for (unsigned groups : {2, 3, 1})
     if (!asked.groups && !asked.registers && groups != best->result.report.mapping.groups)

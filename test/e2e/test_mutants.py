@@ -98,6 +98,8 @@ def excuse(mutant):
         ("mbarrier.init", "tcgen05.dealloc")
     ):
         return "allocation needs no fence"
+    if "before_thread" in opcode and "wait::ld" in before[0] and "wait::st" in "".join(before):
+        return "the fence after the next store comes before any dot that takes this memory"
     if opcode.startswith("fence.mbarrier_init") and opcode in mutant.after:
         return "the next one covers all earlier mbarrier.init of its thread"
     if opcode.startswith("fence.proxy") and before[0].startswith("fence.mbarrier_init"):
@@ -165,6 +167,16 @@ def test_mutants_of_tensor_memory_are_reported(load, tmp_path, seed):
     assert {mutant.opcode.split(".")[0] for mutant in mutants} == {"tcgen05", "mbarrier"}
     # A third tile takes the slot of the first sum.
     check_mutants(kernel, mutants, (256, 768, 320), seed, tmp_path)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_mutants_of_an_operand_in_tensor_memory_are_reported(load, tmp_path, seed):
+    source = (EXAMPLES / "matmul.mlir").read_text().replace("256", "128")
+    negated = "%z = arith.negf %x : tensor<128x64xbf16>\n%next = tile.dot %z"
+    kernel = load(source.replace("%next = tile.dot %x", negated), target="sm_100a", cluster=1)
+    mutants = [m for m in mutants_of(kernel.ptx.read_text()) if m.opcode.startswith("tcgen05")]
+    assert any("wait::st" in mutant.opcode for mutant in mutants)
+    check_mutants(kernel, mutants, (128, 384, 704), seed, tmp_path)
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -164,6 +164,39 @@ def test_other_mappings_give_the_same(choices):
     np.testing.assert_array_equal(out, PRODUCT)
 
 
+@pytest.mark.parametrize("second", [rd.bfloat16, rd.float8_e4m3fn], ids=str)
+def test_only_dots_of_one_width_share_a_sum(second):
+    @rd.kernel
+    def twice(a: rd.Array, b: rd.Array, c: rd.Array):
+        for m in rd.grid(a.shape[0], step=128):
+            acc = rd.zeros((128, 128))
+            for k in range(0, a.shape[1], 64):
+                x, y = a.load((m, k), (128, 64)), b.load((k, 0), (64, 128))
+                acc += x @ y
+                acc += x.astype(second) @ y.astype(second)
+            c.store((m, 0), acc)
+
+    twice(A, B, out := poisoned(PRODUCT.shape))
+    np.testing.assert_array_equal(out, 2 * PRODUCT)
+
+
+@pytest.mark.parametrize(("columns", "solve"), [(128, True), (256, True), (256, False)])
+def test_operands_that_are_made_before_the_loop(columns, solve):
+    @rd.kernel
+    def hoisted(a: rd.Array, b: rd.Array, c: rd.Array):
+        for m in rd.grid(a.shape[0], step=128):
+            x, acc = 2 * a.load((m, 0), (128, 64)), rd.zeros((128, columns))
+            for k in range(0, b.shape[0], 64):
+                y = b.load((k, 0), (64, columns))
+                acc += x @ y
+                acc += rd.full((128, 64), 1, b.dtype) @ y
+            c.store((m, 0), acc)
+
+    hoisted(A, B, out := poisoned(PRODUCT.shape), mapping=rd.Mapping(solve=solve))
+    left = np.tile(2 * A[:, :64].astype(np.float32) + 1, 5)
+    np.testing.assert_array_equal(out, left @ B.astype(np.float32))
+
+
 def test_dots_that_depend_on_a_tile_stay_in_its_role():
     @rd.kernel
     def until_large(a: rd.Array, b: rd.Array, c: rd.Array):

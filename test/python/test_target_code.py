@@ -129,6 +129,6 @@ def test_the_main_loop_has_no_bank_conflict(target, call):
 
     (few, short), (many, long) = count(4), count(8)
     assert many - few == Counter()
-    # With roles, only TMA and the matrix unit touch shared memory in the loop. Blackwell's attention
-    # also sends each row's decay to another role.
+    # With roles, only TMA and the matrix unit touch shared memory in the loop. Blackwell's
+    # attention also sends each row's decay to another role.
     assert (long > short) == (target != HOPPER and (target, call) != ("sm_100a", multiply))

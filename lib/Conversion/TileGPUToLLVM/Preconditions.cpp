@@ -3,6 +3,7 @@
 #include "Addressing.h"
 
 #include "raddle/Dialect/Aref/Transforms/Schedule.h"
+#include "raddle/Dialect/TileGPU/IR/TensorDots.h"
 #include "raddle/Dialect/TileGPU/IR/WarpGeometry.h"
 #include "raddle/Dialect/TileGPU/Transforms/Passes.h"
 
@@ -78,10 +79,8 @@ static LogicalResult checkMma(Op op, int64_t groups, const Target &target) {
 static LogicalResult checkTensorDot(TensorDotOp op, const Target &target) {
   const RegisterLayout &layout = getLayout(op.getAccumulatorType());
   int64_t columns = layout.getExtent(1), axis = !op.getTransposeB();
-  SharedType b = op.getB().getType();
-  if (isPaired(op) ? b.getHalved() != axis || b.getExtents()[axis] != columns ||
-                         columns > target.matrix.nMax || columns % (2 * target.matrix.nStep)
-                   : b.getHalved().has_value())
+  std::optional<int64_t> halved = op.getB().getType().getHalved();
+  if (isPaired(op) ? halved != axis || !canHalve(op, target) : halved.has_value())
     return op.emitOpError("needs, in a pair and only there, a halved B of one instruction's width");
   for (Value operand : {Value(op.getA()), Value(op.getB())})
     if (!op.getScales().empty() &&

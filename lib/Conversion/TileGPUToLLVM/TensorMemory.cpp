@@ -36,6 +36,10 @@ void raddle::writeTensorMemory(Emitter &e, TmemType type, Value tile, ValueRange
   Results words = e.toWords(registers);
   if (!holdsScales(type))
     return e.vendor.getRoles()->writeColumns(e, getSpans(e, type.getValue(), tile), words);
+  // The matrix unit wants no sign on a scale that is a float.
+  if (isa<FloatType>(type.getElementType()))
+    for (Value &word : words)
+      word = e(word) & 0x7f7f7f7f;
   e.when(e.getWarp().below(e.target.warpsPerGroup), [&] {
     ColumnSpan quarter = {e.getWarp() * e.target.lanes, e(tile), std::ssize(words)};
     e.vendor.getRoles()->writeColumns(e, quarter, words);

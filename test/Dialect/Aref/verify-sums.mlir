@@ -111,3 +111,32 @@ func.func @reserved_too_early() {
   }
   return
 }
+
+// -----
+
+#rows = #tilegpu.registers<2, [reg 16:1, lane 32:0, warp 4:0]>
+!tile = !tilegpu.tmem<tensor<128x16xf32, #rows>>
+!sum = !tilegpu.sum<tensor<128x16xf32, #rows>>
+!a = !tilegpu.shared<128x16xf16, inner 1, width 16>
+!b = !tilegpu.shared<16x16xf16, inner 1, width 16>
+!x = !tilegpu.shared<128x16xf32, inner 1, width 16>
+!y = !tilegpu.shared<16x16xf32, inner 0, width 16>
+
+func.func @two_widths(%a: !a, %b: !b, %x: !x, %y: !y) {
+  %r = aref.create from 0 to [1] depth 1 : !aref.ring<!tile>
+  aref.parallel [#aref.role<groups = 1>, #aref.role<groups = 1>] {
+    %p = aref.reserve %r : !aref.ring<!tile>
+    %s = tilegpu.open in %p : !tile : !sum
+    %t = tilegpu.tensor_dot %a, %b, %s : !a, !b -> !sum
+    // expected-error @below {{cannot add to a sum of dots of another kind}}
+    %u = tilegpu.tensor_dot %x, %y, %t : !x, !y -> !sum
+    aref.put %r : !aref.ring<!tile> {
+      %v = tilegpu.close %u : !sum
+      aref.yield %v : !tile
+    }
+  }, {
+    %g, %v = aref.get %r : !aref.ring<!tile>
+    aref.consumed %r, %g : !aref.ring<!tile>
+  }
+  return
+}

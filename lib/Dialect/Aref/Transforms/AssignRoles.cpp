@@ -61,10 +61,13 @@ std::optional<unsigned> Homes::get(Value value) {
   return op ? getPlace(op).role : std::nullopt;
 }
 
+/// A role that fetches or starts dots does not make their operands for that reason.
 std::optional<unsigned> Homes::findAmongUsers(ValueRange values) {
   for (Value value : values)
     for (OpOperand &use : value.getUses())
-      if (std::optional<unsigned> role = getUser(use); role && !isa<FetchOp>(use.getOwner()))
+      if (std::optional<unsigned> role = getUser(use);
+          role && !isa<FetchOp>(use.getOwner()) &&
+          (!isa<TensorDotOp>(use.getOwner()) || isa<SumType>(value.getType())))
         return role;
   return std::nullopt;
 }

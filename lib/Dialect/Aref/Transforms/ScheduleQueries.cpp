@@ -44,7 +44,11 @@ bool aref::onlyMultiplies(Region &role) {
   bool multiplies = false, works = false;
   role.walk([&](Operation *op) {
     multiplies |= isa<tilegpu::TensorDotOp>(op);
-    works |= isa<tile::AccessOpInterface, TakeTurnOp>(op) ||
+    // An op without results is there for an effect, which may need all threads.
+    bool isLeaders = op->getNumResults() || op->hasTrait<OpTrait::IsTerminator>() ||
+                     isa<scf::ForOp, scf::IfOp, ConsumedOp>(op) ||
+                     (isa<PutOp>(op) && contains<tilegpu::CloseOp>(op));
+    works |= !isLeaders || isa<tile::AccessOpInterface, TakeTurnOp>(op) ||
              llvm::any_of(op->getResultTypes(), tilegpu::hasLayout);
   });
   return multiplies && !works;

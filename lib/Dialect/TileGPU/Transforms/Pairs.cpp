@@ -7,6 +7,7 @@
 #include "raddle/Analysis/ValueFlow.h"
 #include "raddle/Dialect/Aref/IR/Aref.h"
 #include "raddle/Dialect/TileGPU/IR/Geometry.h"
+#include "raddle/Dialect/TileGPU/IR/TensorDots.h"
 
 using namespace mlir;
 using namespace raddle;
@@ -24,9 +25,7 @@ static SharedType halve(TensorDotOp dot, const Target &target) {
   SharedType whole = dot.getB().getType();
   auto fetch = dot.getB().getDefiningOp<FetchOp>();
   int axis = !dot.getTransposeB();
-  int64_t columns = getLayout(dot.getAccumulatorType()).getExtent(1);
-  if (!fetch || !fetch.getMulticast() || whole.getExtents()[axis] != columns ||
-      columns > target.matrix.nMax || columns % (2 * target.matrix.nStep))
+  if (!fetch || !fetch.getMulticast() || !canHalve(dot, target))
     return {};
   SharedLayout half = whole.getLayout();
   half.extents[axis] /= 2;

@@ -1,13 +1,14 @@
 // Rewrites dots for a matrix unit that sums in tensor memory.
 //
 // Every sum there starts from zero, and threads add it to what the program has in registers. So no
-// tile is ever changed by two roles. Dots that follow each other share a sum, and so do the steps
-// of a loop if nothing else looks at their accumulator.
+// tile is ever changed by two roles. Like dots that follow each other share a sum, and so do the
+// steps of a loop if nothing else looks at their accumulator.
 
 #include "Splitter.h"
 
 #include "raddle/Analysis/ValueFlow.h"
 #include "raddle/Dialect/Aref/IR/Aref.h"
+#include "raddle/Dialect/TileGPU/IR/TensorDots.h"
 
 #include "mlir/IR/Matchers.h"
 #include "mlir/Transforms/RegionUtils.h"
@@ -75,8 +76,9 @@ void Splitter::rewriteTensorDot(tile::DotOp dot) {
   aref::Place place = aref::getPlace(dot);
   auto earlier = dot.getAcc().getDefiningOp<tile::DotOp>();
   std::optional<Total> sofar = findTotal(total.base);
-  if (sofar && earlier && earlier->hasOneUse() && earlier->getBlock() == dot->getBlock() &&
-      aref::getPlace(earlier).role == place.role && aref::getPlace(earlier).stage == place.stage) {
+  if (sofar && earlier && earlier->hasOneUse() && canShareSum(earlier, dot) &&
+      earlier->getBlock() == dot->getBlock() && aref::getPlace(earlier).role == place.role &&
+      aref::getPlace(earlier).stage == place.stage) {
     total.base = sofar->base;
     sum = sofar->close.getSum();
   } else {
