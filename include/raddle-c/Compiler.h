@@ -61,9 +61,9 @@ const char *raddleGetVersion(void);
 
 /* The targets that can be compiled for; NULL past the last. */
 const char *raddleGetTargetName(size_t index);
-/* What the compiler's table says of that target, as a JSON object that lives as long as the library;
- * NULL for an unknown target. The keys are the attributes of rd.Target in docs/python.md; "float8"
- * names the family that the matrix unit takes: "ocp", "fnuz" or "". */
+/* What the compiler's table says of that target, as a JSON object that lives as long as the
+ * library; NULL for an unknown target. The keys are the attributes of rd.Target in docs/python.md;
+ * "float8" names the family that the matrix unit takes: "ocp", "fnuz" or "". */
 const char *raddleDescribeTarget(const char *target);
 
 /* `assembler` is the path of ptxas. NULL means the one that the environment variable RADDLE_PTXAS

@@ -20,7 +20,7 @@ namespace raddle::python {
   X(raddleEmulatorTakeSharedAccesses)                                                              \
   X(raddleExportC)                                                                                 \
   X(raddleGetTargetName)                                                                           \
-  X(raddleDescribeTarget)                                                                    \
+  X(raddleDescribeTarget)                                                                          \
   X(raddleGetVersion)                                                                              \
   X(raddleInterpret)                                                                               \
   X(raddleInterpretCheck)                                                                          \

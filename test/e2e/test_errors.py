@@ -7,8 +7,8 @@ import shutil
 
 import numpy as np
 import pytest
-from harness import BIN, EXAMPLES, run_tool
 from gemms import Gemm
+from harness import BIN, EXAMPLES, run_tool
 
 MATMUL = EXAMPLES / "matmul.mlir"
 BAD_INPUT, BAD_USAGE = 1, 2

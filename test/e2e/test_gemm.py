@@ -3,6 +3,7 @@
 import itertools
 
 import pytest
+from gemms import COLUMNS, ROWS, TRANSPOSED, UNALIGNED, Gemm
 from harness import (
     EXAMPLES,
     HOPPER,
@@ -12,7 +13,6 @@ from harness import (
     assert_same_bits,
     normal,
 )
-from gemms import COLUMNS, ROWS, TRANSPOSED, UNALIGNED, Gemm
 
 MATMUL = EXAMPLES / "matmul.mlir"
 SHAPES = [(1, 8, 16), (200, 520, 328), (129, 257, 511), (328, 520, 136), (200, 264, 0)]

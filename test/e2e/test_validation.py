@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from harness import EXAMPLES, assert_formula, check_tool, normal, run_tool
 from gemms import Gemm
+from harness import EXAMPLES, assert_formula, check_tool, normal, run_tool
 
 SMALL_GEMM = Gemm(tile=(64, 64, 64))
 COMPILE = ("--target", "sm_90a", "--emit", "llvm", "-o", "-")

@@ -119,7 +119,9 @@ DIVIDED = {"score_mod": lambda s, b, h, i, j, t: s / t.gather(i), "extra": (DIVI
 
 @pytest.mark.filterwarnings("ignore::raddle.FallbackWarning")
 @pytest.mark.parametrize("deterministic", [False, pytest.param(True, marks=slow)])
-@each("name", ["ALiBi", "documents", "both, after a cap", "divided"], emulated=["both, after a cap"])
+@each(
+    "name", ["ALiBi", "documents", "both, after a cap", "divided"], emulated=["both, after a cap"]
+)
 def test_gradients(device, name, deterministic):
     torch = pytest.importorskip("torch")
     options = DIVIDED if name == "divided" else VARIANTS[name][0]
@@ -169,7 +171,9 @@ def test_a_bias_broadcasts(interpreter, shape):
         assert_equal(ours, expected)
     assert_attention(*found[:2], q, k, v, modify=lambda s, *_: s + bias)
     if shape[2] == 1:
-        o = rd.ops.attention_paged(q, k, v, None, np.int32([9, 9]), score_mod=add_bias, extra=(bias,))
+        o = rd.ops.attention_paged(
+            q, k, v, None, np.int32([9, 9]), score_mod=add_bias, extra=(bias,)
+        )
         assert_attention(o, None, q, k, v, modify=lambda s, *_: s + bias)
 
 

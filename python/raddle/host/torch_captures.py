@@ -23,9 +23,9 @@ class Captures(NamedTuple):
     def check(self) -> None:
         if not all(read.is_unchanged() for read in self.reads):
             raise RuntimeError(
-                f"{self.callee}(): a variable or attribute that '{self.argument}' reads has changed "
-                "since the forward pass, so the gradients would be wrong; bind its value as a "
-                "default, as in `lambda ..., w=w: ...`, or pass it as a tensor in `extra`"
+                f"{self.callee}(): a variable or attribute that '{self.argument}' reads has "
+                "changed since the forward pass, so the gradients would be wrong; bind its value "
+                "as a default, as in `lambda ..., w=w: ...`, or pass it as a tensor in `extra`"
             )
 
 

@@ -67,7 +67,9 @@ def attend(
     options: dict[str, Any] = {"scale": scaling, "softcap": softcap}
     if isinstance(attention_mask, torch.Tensor):
         if attention_mask.dtype != torch.bool and not attention_mask.is_floating_point():
-            raise TypeError(f"a mask of rank 4 is {attention_mask.dtype}, but must be bool or float")
+            raise TypeError(
+                f"a mask of rank 4 is {attention_mask.dtype}, but must be bool or float"
+            )
         mask = attention_mask[..., : k.shape[1]].expand(*query.shape[:3], k.shape[1])
         options |= {"mask_mod": _shows} if mask.dtype == torch.bool else {"score_mod": _adds}
         return rd.ops.attention(q, k, v, extra=(mask,), **options), None

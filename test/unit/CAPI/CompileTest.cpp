@@ -120,7 +120,8 @@ TEST(Compile, TellsItsVersionsAndTargets) {
   EXPECT_TRUE(std::regex_match(version, std::regex(R"(\d+\.\d+\.[1-9]\d*)")));
   EXPECT_STREQ(raddleGetTargetName(0), "sm_90a");
   EXPECT_EQ(raddleGetTargetName(99), nullptr);
-  EXPECT_TRUE(std::string(raddleDescribeTarget("sm_90a")).find("\"shared_bytes\":232448") != std::string::npos);
+  EXPECT_TRUE(std::string(raddleDescribeTarget("sm_90a")).find("\"shared_bytes\":232448") !=
+              std::string::npos);
   EXPECT_EQ(raddleDescribeTarget("sm_13"), nullptr);
 }
 
