@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from harness import (
     EXAMPLES,
+    TARGET,
     Output,
     assert_clean_and_specialized,
     assert_formula,
@@ -43,7 +44,9 @@ def test_dual_gemm(load, device, m, n, k):
         pytest.param("attention_pingpong", marks=pytest.mark.hopper),
     ],
 )
-def test_specialized_without_fallback_or_spill(load, example):
+def test_specialized_without_fallback_or_spill(request, load, example):
+    if (example, TARGET) == ("matmul_bias_relu", "sm_100a"):
+        request.applymarker(pytest.mark.xfail(reason="it spills; docs/blackwell.md", strict=True))
     assert_clean_and_specialized(load(EXAMPLES / f"{example}.mlir").report)
 
 

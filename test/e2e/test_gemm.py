@@ -169,7 +169,9 @@ def test_groups_keep_the_bits(load, groups):
     gemm = Gemm(tile=(128, 128, 64))
     assert_mapping_keeps_the_bits(load, gemm, gemm.source, {"groups": groups})
     threads = load(gemm.source, groups=groups).report["threads"]
-    assert threads == (256 if TARGET.startswith("gfx") else 128) * (groups + (TARGET == HOPPER))
+    assert threads == (256 if TARGET.startswith("gfx") else 128) * (
+        groups + {HOPPER: 1, "sm_100a": 2}.get(TARGET, 0)
+    )
 
 
 @pytest.mark.hopper

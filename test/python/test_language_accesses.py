@@ -145,7 +145,7 @@ def test_gathered_rows_are_pipelined_into_a_product(emulator):
         reads = [step["stage"] for step in steps if step["op"] in ("load", "fetch", "gather")]
         assert len(reads) == 2 and max(reads) < max(step["stage"] for step in steps)
     else:
-        assert sum(ring["depth"] > 1 for ring in compiled.report["rings"]) == 2
+        assert sum(ring["depth"] > 1 for ring in compiled.report["rings"] if ring["bytes"]) == 2
 
 
 def test_atomics_hand_out_each_place_once(device):

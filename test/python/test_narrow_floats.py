@@ -34,7 +34,7 @@ def test_an_unpacked_operand_goes_straight_to_the_matrix_unit(emulator):
     assert_equal(c, (np.stack([a & 15, a >> 4], 2).reshape(130, 192) - 8.0) @ b.astype(float))
 
     [kernel] = rd.compile(with_nibbles, a, b, c, target=TARGET)
-    tiles = [tile for ring in kernel.report["rings"] for tile in ring["tiles"]]
+    tiles = [tile for ring in kernel.report["rings"] if ring["bytes"] for tile in ring["tiles"]]
     assert kernel.report["fallbacks"] == []
     assert "128x32xi8" in tiles and "128x64xf16" not in tiles
     if TARGET.startswith("sm"):

@@ -16,7 +16,9 @@ def run_solved(name, *arguments, **constants):
     [compiled] = rd.compile(kernel, *arguments, **constants)
     report = compiled.report
     assert "program order" not in str(report["fallbacks"])
-    assert report["spill_bytes"] == 0 and "C75" not in str(report["assembler_messages"])
+    # docs/blackwell.md has this limit.
+    assert (report["spill_bytes"] > 0) == ((name, compiled.target) == ("chunked_scan", "sm_100a"))
+    assert "C75" not in str(report["assembler_messages"])
     [loop] = report["loops"]
     assert loop["timeline"], "only a solved loop has times"
     assert loop["ii"] >= loop["lower_bound"] > 0

@@ -30,6 +30,8 @@ HOPPER = {
     192: Tiles((64, 64), (128, 48)),
     256: Tiles((64, 64), (128, 32)),
 }
+# Tensor memory has no room for `dq` beside these, nor for more than 192 columns of the others.
+BLACKWELL = HOPPER | dict.fromkeys((192, 256), Tiles((32, 128), (128, 32)))
 OTHERS = {
     64: Tiles((32, 128), (128, 32)),
     128: Tiles((32, 128), (128, 32)),
@@ -39,7 +41,8 @@ OTHERS = {
 
 def choose_tiles(head_size: Any) -> tuple[Tiles, int]:
     """With the padded head size."""
-    tiles = HOPPER if rd.target().has_roles else OTHERS
+    target = rd.target()
+    tiles = BLACKWELL if target.tensor_columns else HOPPER if target.has_roles else OTHERS
     size = next(size for size in tiles if head_size <= size)
     return tiles[size], size
 
@@ -70,6 +73,8 @@ def launch_backward(
 
     tiles, size = choose_tiles(q.shape[-1])
     height, width = tiles.for_keys
+    is_crowded = bool(rd.target().tensor_columns) and size > 128
+    deterministic, columns = deterministic or is_crowded, 128 if is_crowded and size > 192 else size
     if packing:
         steps = count_steps(packing.queries, packing.sequences, height)
     else:
@@ -83,9 +88,8 @@ def launch_backward(
     prepare_rows(do, o, *rows, shifts, means, sums, table, (height, size))
     inputs = do, q, k, v, shifts, means
     key_table = packing and packing.list_tiles(width, of_keys=True)
-    key_gradients(
-        *inputs, dk, dv, sums, key_table, *options, (height, width, size), *variant, mapping=mapping
-    )
+    key_tile = height, width, size, columns
+    key_gradients(*inputs, dk, dv, sums, key_table, *options, key_tile, *variant, mapping=mapping)
     if deterministic:
         table = packing and packing.list_tiles(tiles.for_queries[0])
         tile = *tiles.for_queries, size

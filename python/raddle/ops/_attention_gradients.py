@@ -87,8 +87,11 @@ def key_gradients(
     extra: tuple[Any, ...] = (),
     MODS: rd.Const = (None, None),
 ) -> None:
-    """Also adds each tile's share of the unscaled `dq` to `sums`, if there are any."""
-    BM, BN, D = TILE
+    """Also adds each tile's share of the unscaled `dq` to `sums`, if there are any.
+
+    The sums of a tile may be made W columns at a time, for which the scores are computed again.
+    """
+    BM, BN, D, W = TILE
     group = q.shape[-2] // k.shape[-2]
     scoring = Options(scale, softcap, left, right, SCALE_LATE).scoring(q.shape[-3] + k.shape[-3])
     for index in walk(table, k, BN):
@@ -99,22 +102,27 @@ def key_gradients(
         start, stop = [max(min(x, place.queries, q.shape[-3]), 0) for x in (start, stop)]
         first_head = max(min(place.head * group, q.shape[-2]), 0)
         key, value = [x[place.in_k][:, place.head].load((n, 0), (BN, D)) for x in (k, v)]
-        key_sum = value_sum = rd.zeros((BN, D))
-        for h in range(first_head, min(first_head + group, q.shape[-2])):
-            for m in range(start // BM * BM, stop, BM):
-                step = place.step(m, BM)
-                x, y = [a[place.in_q][:, h].load((m, 0), (BM, D)) for a in (q, do)]
-                shift, mean = [a[h, step].load(0, BM) for a in (shifts, means)]
-                at = m + lead + rd.arange(BM), n + rd.arange(BN)[:, None], place.keys
-                own = Variant((), extra, MODS).apply(scoring, place.number, None, h, at[0] - lead)
-                p, ds = _differentiate(own, key @ x.T, value @ y.T, at, shift, mean)
-                p, ds = p.astype(q.dtype), ds.astype(q.dtype)
-                value_sum += p @ y
-                if sums is not None:
-                    sums[h, step].add((0, 0), ds.T @ key)
-                key_sum += ds @ x
-        dv[place.in_k][:, place.head].store((n, 0), value_sum)
-        dk[place.in_k][:, place.head].store((n, 0), key_sum * scale)
+        for d in range(0, D, W) if W < D else (0,):
+            key_sum = value_sum = rd.zeros((BN, W))
+            for h in range(first_head, min(first_head + group, q.shape[-2])):
+                for m in range(start // BM * BM, stop, BM):
+                    step = place.step(m, BM)
+                    x, y = [a[place.in_q][:, h].load((m, 0), (BM, D)) for a in (q, do)]
+                    shift, mean = [a[h, step].load(0, BM) for a in (shifts, means)]
+                    at = m + lead + rd.arange(BM), n + rd.arange(BN)[:, None], place.keys
+                    own = Variant((), extra, MODS).apply(
+                        scoring, place.number, None, h, at[0] - lead
+                    )
+                    p, ds = _differentiate(own, key @ x.T, value @ y.T, at, shift, mean)
+                    p, ds = p.astype(q.dtype), ds.astype(q.dtype)
+                    if W < D:
+                        x, y = [a[place.in_q][:, h].load((m, d), (BM, W)) for a in (q, do)]
+                    value_sum += p @ y
+                    if sums is not None:
+                        sums[h, step].add((0, 0), ds.T @ key)
+                    key_sum += ds @ x
+            dv[place.in_k][:, place.head].store((n, d), value_sum)
+            dk[place.in_k][:, place.head].store((n, d), key_sum * scale)
 
 
 @rd.kernel
