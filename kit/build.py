@@ -2,6 +2,7 @@
 
 import argparse
 import gzip
+import importlib
 import json
 import os
 import shutil
@@ -16,6 +17,7 @@ from catalog import KERNELS, OPTIMA, OPTIMUM, Kernel, Mapping, portable
 from packing import pack_package
 from runner import calls, torch_checks
 from runner.cases import HOPPER, LIBRARY, MANIFEST, TARGETS, Case, select, write_manifest
+from runner.formulas import FORMULAS
 from runner.package import CODE
 from sources import ROOT
 
@@ -24,6 +26,15 @@ MAX_BYTES = 55 * 2**20
 
 class BuildError(Exception):
     pass
+
+
+def find_peak(kernel: Kernel, target: str) -> float:
+    """The kit's own kernels multiply in 16 bits."""
+    chip = importlib.import_module("raddle.model.chips").find_chip(target)
+    flops = 2 * chip.dot_rate(2) * chip.processors * chip.hertz
+    return float(
+        {"TFLOP/s": flops, "TB/s": chip.bytes_per_second}[FORMULAS[kernel.formula].unit] / 1e12
+    )
 
 
 def plan(kernels: Sequence[Kernel]) -> tuple[list[Case], dict[str, tuple[Kernel, str, Mapping]]]:
@@ -51,6 +62,7 @@ def plan(kernels: Sequence[Kernel]) -> tuple[list[Case], dict[str, tuple[Kernel,
                     operands=kernel.operands(*shape),
                     timed=sweep.timed,
                     goal=sweep.goal,
+                    peak=find_peak(kernel, target),
                     rival=sweep.rival,
                     target=target,
                 )

@@ -10,7 +10,7 @@ from typing import Any
 
 from runner import calls, torch_checks
 from runner.cases import LIBRARY, Case
-from runner.package import CODE, PACKAGES, SOURCES, request_key
+from runner.package import CODE, PACKAGES, SOURCES, TARGETS, request_key
 from sources import ROOT
 
 
@@ -27,7 +27,7 @@ def _record_code(cases: Sequence[Case]) -> dict[str, Any]:
     if any(case.kernel == torch_checks.KERNEL for case in cases):
         torch_checks.compile_all(rd)
     calls.compile_all(rd, cases)
-    return answers
+    return answers | {TARGETS: importlib.import_module("raddle.host.toolchain").describe_targets()}
 
 
 def pack_package(build_dir: Path, kit: Path, cases: Sequence[Case]) -> None:

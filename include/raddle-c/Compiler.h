@@ -63,7 +63,8 @@ const char *raddleGetVersion(void);
 const char *raddleGetTargetName(size_t index);
 /* What the compiler's table says of that target, as a JSON object that lives as long as the
  * library; NULL for an unknown target. The keys are the attributes of rd.Target in docs/python.md;
- * "float8" names the family that the matrix unit takes: "ocp", "fnuz" or "". */
+ * "float8" names the family that the matrix unit takes: "ocp", "fnuz" or "". "rates", for a clock
+ * and a processor, and "latencies", in cycles, are the model's. */
 const char *raddleDescribeTarget(const char *target);
 
 /* `assembler` is the path of ptxas. NULL means the one that the environment variable RADDLE_PTXAS
@@ -133,6 +134,11 @@ RaddleStatus raddleInterpret(RaddleBytes source, const char *fileName,
 RaddleStatus raddleInterpretCheck(RaddleBytes source, const char *fileName,
                                   const RaddleArgument *arguments, size_t count,
                                   RaddleResult **result);
+/* Counts a kernel's work for given sizes, and touches no data. The option "sizes" has a list for
+ * each parameter: an array's extents, an integer's value, or nothing. Gives the JSON artifact
+ * "work". */
+RaddleStatus raddleCountWork(RaddleBytes source, const char *fileName, const char *options,
+                             RaddleResult **result);
 
 /* A device that runs GPU code on the CPU. Each has its own settings and memory, and runs one call
  * at a time.

@@ -18,7 +18,7 @@ from runner.cases import TARGETS, Case
 from runner.check import Setup
 from runner.package import CODE, import_package
 from runner.results import FAILED, PASSED, Result
-from runner.timing import time_pair
+from runner.stopwatch import Stopwatch
 
 MODULES = [
     matmul_calls,
@@ -94,7 +94,7 @@ def run_trial(torch: Any, rd: Any, device: str, case: Case) -> Result:
         except Exception as problem:  # a library that is missing or refuses says nothing of ours
             result.remark = f"{case.name} is not timed, as {call.baseline_name} failed: {problem}"
         else:
-            seconds = time_pair(lambda: torch.cuda.Event(enable_timing=True), trial.run, baseline)
+            seconds = Stopwatch(torch).time([trial.run, baseline])
             result.speed, result.baseline_speed = (trial.work / each for each in seconds)
     return result
 

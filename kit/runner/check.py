@@ -10,7 +10,7 @@ from runner.cases import LIBRARY, Case, Operand
 from runner.formulas import Formula, formula_of
 from runner.results import FAILED, PASSED, Result
 from runner.runtime import Argument, Device, Launch
-from runner.timing import time_pair
+from runner.stopwatch import Stopwatch
 
 # NaNs before and after each array, which a kernel must neither read nor overwrite.
 GUARD_ELEMENTS = 4096
@@ -126,7 +126,7 @@ def check(setup: Setup, case: Case) -> Result:
             problem = f"{case.name} is not timed, because {formula.baseline_name} failed: {error}"
             result.remark = "; ".join(filter(None, [result.remark, problem]))
         else:
-            seconds = time_pair(lambda: torch.cuda.Event(enable_timing=True), launch, baseline)
+            seconds = Stopwatch(torch).time([launch, baseline])
     launch()
     device.synchronize(backend.stream)
 

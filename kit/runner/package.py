@@ -20,6 +20,8 @@ from runner.cases import LIBRARY
 PACKAGES = "python"
 SOURCES = "python/sources"
 CODE = "python/code.pickle.xz"
+# The key of the compiler's tables among its answers.
+TARGETS = "targets"
 
 
 def request_key(text: str, options: object) -> str:
@@ -66,4 +68,8 @@ def import_package(kit: Path) -> Any:
     sys.path.insert(0, str(kit / PACKAGES))
     compiling: Any = importlib.import_module("raddle.host.compiling")
     compiling.fetch_or_compile = answer_from(kit / CODE)
+    tables = pickle.loads(lzma.decompress((kit / CODE).read_bytes()))[TARGETS]
+    core: Any = importlib.import_module("raddle._core")
+    core.target_names = lambda: list(tables)
+    core.describe_target = lambda name: json.dumps(tables[name])
     return importlib.import_module("raddle")

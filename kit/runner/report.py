@@ -7,6 +7,7 @@ from runner.calls import CALLS, is_call
 from runner.cases import Case
 from runner.formulas import Formula, formula_of
 from runner.results import FAILED, PASSED, Result
+from runner.stopwatch import score
 from runner.trials import LibraryCall
 
 Outcomes = Sequence[tuple[Case, Result]]
@@ -29,12 +30,14 @@ def _check_cells(case: Case, result: Result) -> list[str]:
 
 def _speed_cells(case: Case, result: Result) -> list[str]:
     if result.ratio is None:
-        return [""] * 3
-    formula = _peer_of(case)
+        return [""] * 4
+    formula, speeds = _peer_of(case), (result.speed, result.baseline_speed, case.peak)
+    share = score(*(1 / each for each in speeds if each)) if case.peak else None
     return [
         f"{result.speed:.4g} {formula.unit}",
         f"{result.baseline_speed:.4g} {formula.baseline_name}",
         f"{result.ratio:.3f}",
+        "" if share is None else f"{share:.2f}",
     ]
 
 
@@ -67,7 +70,7 @@ def format_report(outcomes: Outcomes, pending: int) -> str:
     """`outcomes` holds the cases that passed or failed. Speeds show only if some were measured."""
     timed = any(result.ratio is not None for _, result in outcomes)
     header = ["kernel", "mapping", "shape", "variant", "result", "error", "allowed"]
-    rows = [header + ["speed", "baseline", "ratio"] * timed]
+    rows = [header + ["measured speed", "baseline", "ratio", "score"] * timed]
     rows += [_check_cells(*each) + _speed_cells(*each) * timed for each in outcomes]
 
     failures = [f"{case.name}: {r.message}" for case, r in outcomes if r.status == FAILED]

@@ -1,12 +1,14 @@
-// raddleInterpret and raddleInterpretCheck.
+// raddleInterpret, raddleInterpretCheck and raddleCountWork.
 
 #include "Source.h"
 
 #include "raddle/Compiler/Compiler.h"
+#include "raddle/Interpreter/Census.h"
 #include "raddle/Interpreter/Interpreter.h"
 #include "raddle/Runtime/Arguments.h"
 
 #include "mlir/AsmParser/AsmParser.h"
+#include "llvm/Support/FormatVariadic.h"
 
 using namespace raddle;
 using namespace raddle::capi;
@@ -59,4 +61,23 @@ RaddleStatus raddleInterpretCheck(RaddleBytes source, const char *fileName,
                                   const RaddleArgument *arguments, size_t count,
                                   RaddleResult **place) {
   return interpret(source, fileName, arguments, count, place, /*runs=*/false);
+}
+
+RaddleStatus raddleCountWork(RaddleBytes source, const char *fileName, const char *options,
+                             RaddleResult **place) {
+  return guard({source.data}, place, [&](RaddleResult &result) -> Outcome {
+    std::vector<std::vector<int64_t>> sizes;
+    RADDLE_TRY(readOptions(options, {"sizes"}, [&](llvm::json::ObjectMapper &mapper) {
+      return mapper.map("sizes", sizes);
+    }));
+    std::unique_ptr<SourceFile> file = parseSource(source, fileName, result);
+    if (!file || mlir::failed(getSignature(file->getModule())))
+      return RaddleCompileError;
+    auto kernel = *file->getModule().getOps<mlir::func::FuncOp>().begin();
+    mlir::FailureOr<llvm::json::Value> work = interpreter::countWork(kernel, sizes);
+    if (mlir::failed(work))
+      return RaddleCompileError;
+    result.addArtifact("work", llvm::formatv("{0}", *work));
+    return {};
+  });
 }

@@ -48,17 +48,24 @@ const char *raddleGetTargetName(size_t index) {
 
 static std::string describe(const Target &target) {
   constexpr std::array kFamilies = {"", "ocp", "fnuz"};
-  return llvm::formatv("{0}",
-                       llvm::json::Value(llvm::json::Object{
-                           {"shared_bytes", target.sharedBytes},
-                           {"registers", target.registers.perProcessor},
-                           {"lanes", target.lanes},
-                           {"has_roles", target.hasRoles()},
-                           {"matrix_rows", target.matrix.m},
-                           {"tensor_columns", target.matrix.columns},
-                           {"float8", kFamilies[llvm::to_underlying(target.matrix.float8)]},
-                           {"computes_in_bfloat16", target.computesInBfloat16},
-                           {"copies_through_registers", target.copies.way == Copying::Registers}}));
+  return llvm::formatv(
+      "{0}", llvm::json::Value(llvm::json::Object{
+                 {"shared_bytes", target.sharedBytes},
+                 {"registers", target.registers.perProcessor},
+                 {"lanes", target.lanes},
+                 {"has_roles", target.hasRoles()},
+                 {"rates", llvm::json::Object{{"matrix", target.matrix.rate},
+                                              {"arithmetic", target.arithmeticRate},
+                                              {"transcendental", target.transcendentalRate},
+                                              {"shared_memory", target.sharedRate}}},
+                 {"latencies", llvm::json::Object{{"fetch", target.latencies.fetch},
+                                                  {"global", target.latencies.global},
+                                                  {"matrix", target.latencies.matrix}}},
+                 {"matrix_rows", target.matrix.m},
+                 {"tensor_columns", target.matrix.columns},
+                 {"float8", kFamilies[llvm::to_underlying(target.matrix.float8)]},
+                 {"computes_in_bfloat16", target.computesInBfloat16},
+                 {"copies_through_registers", target.copies.way == Copying::Registers}}));
 }
 
 const char *raddleDescribeTarget(const char *name) {

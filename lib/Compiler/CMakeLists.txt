@@ -6,6 +6,7 @@ raddle_add_library(RaddleCompiler MLIR
     CodeGen.cpp
     Compiler.cpp
     Describe.cpp
+    Findings.cpp
     LaunchPlan.cpp
     Mapping.cpp
     Page.cpp

@@ -70,6 +70,15 @@ static json::Value fallbackToJSON(const Report::Fallback &fallback) {
   return at(fallback.line, json::Object{{"reason", json::fixUTF8(fallback.reason)}});
 }
 
+static json::Value findingToJSON(const Report::Finding &finding) {
+  return at(finding.line, json::Object{{"kind", finding.kind},
+                                       {"message", json::fixUTF8(finding.message)},
+                                       {"remedy", finding.remedy},
+                                       {"size", finding.size},
+                                       {"unit", finding.unit},
+                                       {"basis", finding.isModelled ? "modelled" : "counted"}});
+}
+
 static json::Value roleToJSON(const Report::Role &role) {
   return json::Object{{"groups", role.groups}, {"registers", role.registers}};
 }
@@ -95,6 +104,7 @@ json::Value Report::toJSON() const {
                                {"spill_bytes", spillBytes},
                                {"assembler_messages", assemblerMessages},
                                {"fallbacks", toArray(fallbacks, fallbackToJSON)},
+                               {"findings", toArray(getFindings(), findingToJSON)},
                                {"roles", toArray(roles, roleToJSON)},
                                {"rings", toArray(rings, ringToJSON)},
                                {"loops", toArray(loops, loopToJSON)}});

@@ -37,8 +37,7 @@ static Step poison(Operation *op, Role &role) {
   return Step::Done;
 }
 
-/// The op's name in the table of elementwise functions.
-static std::string getFunctionName(Operation *op) {
+std::string interpreter::getFunctionName(Operation *op) {
   std::string name = op->getName().getStringRef().str();
   if (auto compare = dyn_cast<arith::CmpIOp>(op))
     return name + " " + stringifyEnum(compare.getPredicate()).str();

@@ -16,6 +16,7 @@ raddle_add_library(RaddleInterpreter MLIR
     ArefHandlers.cpp
     ArithHandlers.cpp
     ArrayHandlers.cpp
+    Census.cpp
     ControlHandlers.cpp
     Interpreter.cpp
     Machine.cpp

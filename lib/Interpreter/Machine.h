@@ -168,6 +168,8 @@ private:
 std::optional<Element> getElement(mlir::Type type);
 /// The tile of a numeric type with every element `fill`.
 Tile getFilled(mlir::Type type, Bits fill);
+/// The op's name in the table of elementwise functions.
+std::string getFunctionName(mlir::Operation *op);
 /// The bits of an integer or float attribute.
 Bits getBits(mlir::Attribute number);
 

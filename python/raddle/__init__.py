@@ -43,12 +43,25 @@ del register_library_with_torch
 if _TYPE_CHECKING:
     from raddle import distributed as distributed
     from raddle import transformers as transformers
+    from raddle.advice import Advice as Advice
+    from raddle.advice import Finding as Finding
+    from raddle.benchmarking import Benchmark as Benchmark
+    from raddle.benchmarking import bench as bench
     from raddle.sparse import SparseIndex as SparseIndex
+    from raddle.tuner import Trial as Trial
+    from raddle.tuner import Tuned as Tuned
+    from raddle.tuner import tune as tune
 else:
+    # Most of these import NumPy.
+    _LATE = {
+        "Advice": "advice", "Finding": "advice", "Benchmark": "benchmarking",
+        "bench": "benchmarking", "SparseIndex": "sparse", "Trial": "tuner", "Tuned": "tuner",
+        "tune": "tuner",
+    }  # fmt: skip
 
     def __getattr__(name: str) -> object:
         if name in ("distributed", "transformers"):  # they import PyTorch
             return _importlib.import_module(f"raddle.{name}")
-        if name == "SparseIndex":  # it imports NumPy
-            return _importlib.import_module("raddle.sparse").SparseIndex
+        if name in _LATE:
+            return getattr(_importlib.import_module(f"raddle.{_LATE[name]}"), name)
         raise AttributeError(f"module 'raddle' has no attribute '{name}'")

@@ -129,6 +129,11 @@ void defineCompiler(nb::module_ &module) {
       return library.raddleLink(plan.c_str(), kernels.data(), kernels.size(), result);
     });
   });
+  module.def("count_work", [](const nb::bytes &source, const std::string &options) {
+    return collect([&, text = view(source)](const CompilerLibrary &library, RaddleResult **result) {
+      return library.raddleCountWork(text, nullptr, options.c_str(), result);
+    });
+  });
   module.def("export_c", [](const nb::bytes &bundle, const std::string &options) {
     return collect(
         [&, bytes = view(bundle)](const CompilerLibrary &library, RaddleResult **result) {

@@ -21,6 +21,7 @@ namespace raddle::python {
   X(raddleExportC)                                                                                 \
   X(raddleGetTargetName)                                                                           \
   X(raddleDescribeTarget)                                                                          \
+  X(raddleCountWork)                                                                               \
   X(raddleGetVersion)                                                                              \
   X(raddleInterpret)                                                                               \
   X(raddleInterpretCheck)                                                                          \

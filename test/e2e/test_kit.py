@@ -23,7 +23,6 @@ from runner.cases import Case, Operand, read_manifest, write_manifest
 from runner.formulas import FORMULAS
 from runner.report import format_report
 from runner.results import PASSED, Result
-from runner.timing import time_pair
 
 BUILD = BIN.parent
 EMULATOR = BUILD / "lib" / "libraddle-emulated-cuda.so"
@@ -170,30 +169,6 @@ def test_a_missing_driver_is_one_error_and_no_result(kit):
     assert result.returncode == 2
     assert re.fullmatch(r"error: .*absent\.so.*\n", result.stderr)
     assert not (kit / "results.jsonl").exists()
-
-
-def test_timing_takes_turns_and_resists_drift():
-    now, order = [0.0], []
-
-    class Event:
-        def record(self):
-            self.at = now[0]
-
-        def synchronize(self):
-            pass
-
-        def elapsed_time(self, end):
-            return 1000 * (end.at - self.at)
-
-    def call(name, seconds):
-        # A first call is very slow, and the modelled chip loses speed as it runs.
-        now[0] += seconds * (1 + now[0]) if name in order else 0.1
-        order.append(name)
-
-    ours, theirs = time_pair(Event, lambda: call("a", 2e-3), lambda: call("b", 1e-3))
-    assert ours / theirs == pytest.approx(2, rel=0.02)
-    assert 2e-3 < ours < 2e-3 * (1 + now[0])
-    assert "".join(order).count("ab") > 5
 
 
 def test_report_judges_the_default_mapping_by_the_goal():

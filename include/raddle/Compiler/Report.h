@@ -23,6 +23,15 @@ struct Report {
     std::string reason;
     bool operator==(const Fallback &) const = default;
   };
+  /// A reason why the kernel is slow.
+  struct Finding {
+    Line line;
+    std::string kind, message, remedy;
+    int64_t size = 1;
+    std::string unit = "place in the code";
+    /// If not, the size is counted.
+    bool isModelled = false;
+  };
   struct Role {
     int64_t groups, registers;
     /// Whether all it does is to fill rings from global memory.
@@ -118,6 +127,7 @@ struct Report {
   /// Such as "12", or "helper.py:12" outside the kernel's file.
   std::string describe(const Line &place) const;
   std::string describeGrid() const;
+  std::vector<Finding> getFindings() const;
 
   /// Of the three forms, only this holds a time, and so differs from one compile to the next.
   llvm::json::Value toJSON() const;

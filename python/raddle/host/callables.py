@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from raddle import _core
 from raddle._core import Kind
+from raddle.host import tuned
 from raddle.host.backends import mode
 from raddle.host.compiling import CodeStore
 from raddle.host.mapping import mapping_for
@@ -119,8 +120,14 @@ class Launchable:
         arguments = {
             each.name: value for each, value in zip(self._parameters, values, strict=False)
         }
-        with trace.mapped(self.__name__, mapping), trace.reads.watching(self._function, arguments):
-            result = self._record_body(trace, [*arguments.values()], options.get("out"), outermost)
+        with trace.mapped(self.__name__, mapping):
+            choice = tuned.find(self, trace, arguments)
+            values = [choice.values.get(name, value) for name, value in arguments.items()]
+            with (
+                trace.taking(self.__name__, choice),
+                trace.reads.watching(self._function, arguments),
+            ):
+                result = self._record_body(trace, values, options.get("out"), outermost)
         # A function may launch other kernels at other sizes, so any kernel's name will do.
         if isinstance(mapping, dict) and (unknown := sorted(set(mapping) - _kernel_names)):
             launched = ", ".join(dict.fromkeys(each.translation.name for each in trace.launches))
@@ -184,7 +191,9 @@ class Kernel(Launchable):
             for parameter in translation.parameters
         ]
         mapping = mapping_for(self.__name__, trace.mappings)
-        trace.launches.append(Launch(translation, self._code, mapping, operands))
+        asked = [each for each in trace.mappings if not isinstance(each, tuned.SavedMappings)]
+        untuned = mapping_for(self.__name__, asked) if len(asked) < len(trace.mappings) else None
+        trace.launches.append(Launch(translation, self._code, mapping, operands, untuned))
 
     def _list_arrays(self, values: list[Any]) -> str:
         arrays = [

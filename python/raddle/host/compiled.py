@@ -6,7 +6,7 @@ import functools
 import json
 import os
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from raddle import _core
 from raddle.host.backends import DEFAULT_TARGET, Target, mode
@@ -18,8 +18,12 @@ from raddle.host.loading import Loaded
 from raddle.host.mapping import Mapping
 from raddle.host.toolchain import check_target
 from raddle.host.tracing import Launch, Trace, as_distinct
+from raddle.model.chips import find_chip
 from raddle.translator.printing import quoted
 from raddle.translator.source import captured_sources
+
+if TYPE_CHECKING:
+    from raddle.advice import Advice
 
 _LEVELS = ("tile", "aref", "llvm", "ptx", "amdgcn")
 
@@ -74,21 +78,36 @@ class CompiledKernel(_Shippable):
         self._launch = launch
         self.name = launch.translation.name
         self.target = target
-        classes = launch.example_classes()
-        artifacts = launch.code.get(launch.translation, classes, launch.mapping, [target]).artifacts
+        self._artifacts = artifacts = launch.get_code(launch.example_classes(), [target]).artifacts
         self.asm = {
             key: artifacts[key].decode(errors="replace") for key in _LEVELS if key in artifacts
         }
         self.binary = artifacts["binary"]
-        self.report: dict[str, Any] = json.loads(artifacts["report"])
         self.mapping = Mapping.from_dict(json.loads(artifacts["mapping"]))
-        self._explanation = artifacts["explanation"].decode(errors="replace")
 
-    def explain(self, html: str | os.PathLike[str] | None = None) -> str:
-        """The schedule and the fallbacks, for a reader. `html` names a page to write as well."""
+    @functools.cached_property
+    def report(self) -> dict[str, Any]:
+        """The compiler's report, with the advice for the example's shapes."""
+        advice = self.advise().to_dict()
+        findings = advice.pop("findings")
+        return {**json.loads(self._artifacts["report"]), "findings": findings, "advice": advice}
+
+    def advise(self, *, counters: bool = False) -> Advice:
+        """Why it is slow at the example's shapes, if it is.
+
+        With `counters` it runs on the emulator, and under Nsight Compute where that is installed.
+        """
+        from raddle.advice import advise
+
+        bundle = self._artifacts["bundle"] if counters else None
+        return advise(self._launch, json.loads(self._artifacts["report"]), bundle)
+
+    def explain(self, html: str | os.PathLike[str] | None = None, *, counters: bool = False) -> str:
+        """The schedule, the fallbacks and the advice. `html` names a page to write as well."""
         if html is not None:
             write_file(html, self._make_page())
-        return _Text(self._explanation)
+        schedule = self._artifacts["explanation"].decode(errors="replace")
+        return _Text(f"{schedule}\n{self.advise(counters=counters)}")
 
     def optima(self, limit: int = 8) -> list[Mapping]:
         """Whole mappings whose schedules the model finds as good as this one, which comes first.
@@ -136,8 +155,7 @@ class CompiledKernel(_Shippable):
 
 
 def _kernel_bundle(launch: Launch, targets: Sequence[str]) -> bytes:
-    options = launch.example_classes(), launch.mapping, targets
-    return launch.code.get(launch.translation, *options, general=True).artifacts["bundle"]
+    return launch.get_code(launch.example_classes(), targets, general=True).artifacts["bundle"]
 
 
 class CompiledFunction(_Shippable, list[CompiledKernel]):
@@ -150,8 +168,8 @@ class CompiledFunction(_Shippable, list[CompiledKernel]):
         self._is_kernel = isinstance(callee, Kernel)
         self._traces = traces
 
-    def explain(self) -> str:
-        return _Text("\n".join(kernel.explain() for kernel in self))
+    def explain(self, *, counters: bool = False) -> str:
+        return _Text("\n".join(kernel.explain(counters=counters) for kernel in self))
 
     def _make_bundle(self) -> bytes:
         if self._is_kernel and len(self._traces) == 1:
@@ -184,6 +202,6 @@ def compile(
     traces = []
     for name in names:
         check_target(name)
-        chip = Target.named(name)
+        chip = Target(name, find_chip(name).shared_bytes, find_chip(name).processors)
         traces.append(Trace(callee.__name__, chip).run(callee, described))
     return CompiledFunction(callee, traces)

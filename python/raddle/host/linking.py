@@ -159,8 +159,8 @@ class _TargetPlan:
         """Adds the bundles that it launches to `kernels`."""
         trace, launches = self._trace, []
         for launch in trace.launches:
-            options = launch.example_classes(), launch.mapping, [trace.target.name]
-            bundle = launch.code.get(launch.translation, *options, general=True).artifacts["bundle"]
+            code = launch.get_code(launch.example_classes(), [trace.target.name], general=True)
+            bundle = code.artifacts["bundle"]
             if bundle not in kernels:
                 kernels.append(bundle)
             arguments = list(map(self._argument, launch.operands))

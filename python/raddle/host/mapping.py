@@ -28,7 +28,7 @@ _NUMBERS = (
     "compute_roles",
 )
 _FLAGS = ("persistent", "specialize", "register_operands", "solve")
-_KEYS = (*_NUMBERS, *_FLAGS, "loops")
+KEYS = (*_NUMBERS, *_FLAGS, "loops")
 
 
 def _is_integer(value: object) -> bool:
@@ -115,7 +115,7 @@ class Mapping:
 
     def to_dict(self) -> dict[str, Any]:
         """The choices that are pinned, as a copy that may be edited."""
-        values = {name: getattr(self, name) for name in _KEYS}
+        values = {name: getattr(self, name) for name in KEYS}
         if self.loops is not None:
             values["loops"] = json.loads(self._key)["loops"]
         return {name: value for name, value in values.items() if value is not None}
@@ -138,8 +138,8 @@ class Mapping:
     def replace(self, /, **choices: Any) -> Mapping:
         """This mapping with other choices. None leaves one to the compiler again."""
         for name in choices:
-            if name not in _KEYS:
-                raise TypeError(f"Mapping: unknown key {name!r}; the keys are: {', '.join(_KEYS)}")
+            if name not in KEYS:
+                raise TypeError(f"Mapping: unknown key {name!r}; the keys are: {', '.join(KEYS)}")
         return type(self)(**self.to_dict() | choices)
 
     def to_json(self) -> str:

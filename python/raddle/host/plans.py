@@ -30,16 +30,14 @@ class Builder:
         launch = self.launch
         if self.target is None:
             return launch.translation.text(decode_classes(classes)).encode(errors="surrogateescape")
-        return launch.code.get(launch.translation, classes, launch.mapping, [self.target]).bundle
+        return launch.get_code(classes, [self.target]).bundle
 
     def generalize(self, classes: bytes, refusal: str) -> _core.Bundle | bytes:
         """The same code with the general variant, for arguments that it has refused."""
         launch = self.launch
         if self.target is None:
             return self(classes)
-        code = launch.code.get(
-            launch.translation, classes, launch.mapping, [self.target], general=True
-        )
+        code = launch.get_code(classes, [self.target], general=True)
         if not code.has_stood_in:
             code.has_stood_in = True
             reason = self.reword(refusal.rpartition("requires: ")[2])

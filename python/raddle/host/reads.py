@@ -274,6 +274,9 @@ class Reads:
             if known is None or known.value is None or known.value is MISSING:
                 self._reads[read.place] = read
 
+    def watch(self, read: Read) -> None:
+        self._reads[read.place] = read
+
     def finish(self) -> list[Read]:
         """Leaves out what the trace has itself changed, such as a counter or a log."""
         return [read for read in self._reads.values() if read.is_unchanged()]

@@ -13,16 +13,19 @@ from raddle.host import backends
 from raddle.host.backends import Target
 from raddle.host.frameworks import TYPES, type_code
 from raddle.host.mapping import Mapping, Mappings, check_mappings
+from raddle.host.notices import FallbackWarning, warn
 from raddle.host.reads import Reads
 from raddle.host.reshaping import Shape, dense_strides
 from raddle.host.signature import ArrayInput, Items, ScalarInput, like_tuple
 from raddle.host.symbols import Graph, Integer, Node, RuntimeFloat, binding, example, float_bits
 from raddle.host.views import Storage, TracedArray
+from raddle.language import CompileError
 from raddle.translator import Translation
 
 if TYPE_CHECKING:
     from raddle.host.callables import Launchable
-    from raddle.host.compiling import CodeStore
+    from raddle.host.compiling import Code, CodeStore
+    from raddle.host.tuned import Call, Choice
 
 Operand = TracedArray | Integer | RuntimeFloat | float
 
@@ -33,6 +36,19 @@ class Launch:
     code: CodeStore
     mapping: Mapping
     operands: list[Operand]  # one for each of the translation's parameters
+    # The mapping without what rd.tune saved, if that is another.
+    untuned: Mapping | None = None
+
+    def get_code(self, classes: bytes, targets: Sequence[str], general: bool = False) -> Code:
+        try:
+            return self.code.get(self.translation, classes, self.mapping, targets, general)
+        except CompileError as error:
+            if self.untuned is None:
+                raise
+            name, reason = self.translation.name, str(error).partition("\n")[0]
+            warn(f"{name}: the mapping that rd.tune saved is not used: {reason}", FallbackWarning)
+            self.mapping, self.untuned = self.untuned, None
+            return self.get_code(classes, targets, general)
 
     def example_classes(self) -> bytes:
         classes = []
@@ -81,6 +97,11 @@ class Trace:
         self.result: Any = None
         self.reads = Reads()
         self.mappings: list[Mappings] = []
+        # For each call under way, the values that rd.tune gave it.
+        self.tuned: list[dict[str, Any]] = []
+        # For rd.tune: the outermost call, and the values that it offers beside its Consts.
+        self.tuned_call: Call | None = None
+        self.offered: dict[str, list[Any]] = {}
         # The input that `out=` gave.
         self.out: int | None = None
         # When only the shapes of results are wanted, kernels are skipped.
@@ -155,6 +176,15 @@ class Trace:
             yield
         finally:
             del self.mappings[depth:]
+
+    @contextlib.contextmanager
+    def taking(self, callee: str, choice: Choice) -> Iterator[None]:
+        self.tuned.append(choice.values)
+        try:
+            with self.mapped(callee, choice.mappings or None):
+                yield
+        finally:
+            self.tuned.pop()
 
     @binding
     def allocate(self, shape: Shape, dtype: DType, like: object, zeroed: bool) -> TracedArray:

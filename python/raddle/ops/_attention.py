@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 from collections.abc import Callable
 from typing import Any
 
 import raddle as rd
+from raddle.model.tiles import attention_cycles, choose
 from raddle.ops._arguments import FLOATS
 from raddle.ops._attention_arguments import HALVES, check_arrays, check_flags, read_options
 from raddle.ops._attention_scores import LEAST_SCORE, LN2, Options, Scoring
@@ -113,6 +116,17 @@ def choose_tile(
     return queries, masked_keys if is_masked else keys, size
 
 
+def _fit_tile(tile: tuple[int, int, int], q: Any, k: Any, is_masked: bool) -> tuple[int, int, int]:
+    """At these lengths, a tile of powers of two may waste less at the edges."""
+    queries, keys, size = tile
+    smaller = min(queries, 128), min(keys, 128), size
+    cycles = functools.partial(
+        attention_cycles, q.shape[0] * q.shape[2], q.shape[1], k.shape[1], is_masked
+    )
+    others = itertools.product((64, 128, 192), range(32, 208, 16), [size])
+    return choose(list(dict.fromkeys([tile, smaller])), cycles, list(others))
+
+
 @rd.function
 def attention(
     q: rd.Array,
@@ -155,5 +169,6 @@ def attention(
     o: rd.Array = rd.empty(q.shape, dtype, like=q)
     lse = rd.empty((batch, heads, queries), rd.float32, like=q) if return_lse else None
     tile = choose_tile(size, options.is_masked, any(variant.mods), q.dtype.is_float8)
+    tile = _fit_tile(tile, q, k, options.is_masked)
     attention_tiles(q, k, v, o, lse, *options, tile, *variant, float(polynomial))
     return o if lse is None else (o, lse)

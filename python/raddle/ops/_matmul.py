@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from itertools import zip_longest
+import itertools
 from typing import Any
 
 import raddle as rd
 from raddle.ops._arguments import FLOAT8, FLOATS, as_rows, check_dtype, check_rank, check_vector
 from raddle.ops._epilogue import find_activation, finish, result_dtype
-from raddle.ops._splitting import Tile, bounds_of_part, launch_product
+from raddle.ops._splitting import Tile, bounds_of_part, choose_tile, launch_product
 
 # The result's type for each type of operand.
 _RESULTS = {dtype: dtype for dtype in FLOATS}
@@ -56,20 +56,18 @@ def _is_heavy(a: Any, b: Any, precision: str | None) -> bool:
     return bool(a.strides[-1] != 1 or b.strides[-2] != 1)
 
 
-def _tile(a: Any, b: Any, c: Any, precision: str | None, activates: bool) -> Tile:
+def _list_tiles(a: Any, b: Any, c: Any, precision: str | None, activates: bool) -> list[Tile]:
+    """Those that fit the registers."""
     widens = a.dtype.is_float8 and not rd.target().multiplies_float8(a.dtype, b.dtype)
     depth = 128 // (2 if widens else a.dtype.itemsize)  # one swizzled row of shared memory
-    rows, columns = c.shape[-2:]
     if a.dtype is rd.float32 and precision is None:
-        return 64, 64, depth
-    if rows <= 64:
-        return 64, 128, depth
-    # An activation into a wide result takes registers too.
-    if _is_heavy(a, b, precision) or (activates and c.dtype.itemsize > 2) or columns <= 128:
-        return 128, 128, depth
-    # The sum takes half of a processor's registers.
-    tallest = rd.target().registers // 2 // 256
-    return 128 if rows <= 128 or activates else tallest, 256, depth
+        return [(64, 64, depth)]
+    # The sum takes up to half of a processor's registers. An activation takes some too.
+    most = 128 * 256 if activates else rd.target().registers // 2
+    if _is_heavy(a, b, precision) or (activates and c.dtype.itemsize > 2):
+        most = 128 * 128
+    sides = (256, 256), (128, 256), (128, 128), (64, 128)
+    return [(rows, columns, depth) for rows, columns in sides if rows * columns <= most]
 
 
 def _check_stays_whole(bias: Any, activation: Any) -> None:
@@ -97,7 +95,7 @@ def product_shape(a: Any, b: Any, names: tuple[str, str] = ("a", "b")) -> tuple[
     if a.shape[-1] != b.shape[-2]:
         raise ValueError(f"{shapes()}: {a.shape[-1]} columns meet {b.shape[-2]} rows")
     batch = []
-    for left, right in zip_longest(a.shape[-3::-1], b.shape[-3::-1], fillvalue=1):
+    for left, right in itertools.zip_longest(a.shape[-3::-1], b.shape[-3::-1], fillvalue=1):
         if left != right and left != 1 and right != 1:
             raise ValueError(f"{shapes()}, whose leading axes do not broadcast")
         batch.append(right if left != right and left == 1 else left)
@@ -135,7 +133,10 @@ def matmul(
         _check_stays_whole(bias, activation)
     left, result = as_rows(a, c) if b.ndim == 2 else (a, c)
     with rd.tuning():
-        tile = _tile(a, b, result, precision, function is not None)
+        tiles = _list_tiles(a, b, result, precision, function is not None)
+    depth = tiles[0][2]
+    others = itertools.product((64, 128, 192, 256), (64, 128, 192, 256), (depth, 2 * depth))
+    tile = choose_tile(tiles, left, result, split_k, list(others))
     operands = left, b
     launch_product(
         matmul_tiles, operands, result, bias, function, tile, split_k, PRECISION=precision

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import raddle as rd
 from raddle.ops._arguments import FLOATS, as_rows, check_dtype, check_rank, check_vector
 from raddle.ops._epilogue import find_activation, finish, result_dtype
 from raddle.ops._matmul import pick_matrix, product_shape
 from raddle.ops._quantize import QuantizedWeights, check_weights
-from raddle.ops._splitting import Tile, bounds_of_part, launch_product
+from raddle.ops._splitting import Tile, bounds_of_part, choose_tile, launch_product
 from raddle.ops._weights import BLOCK, WeightFormat, load_weights
 
 
@@ -39,17 +37,15 @@ def quantized_tiles(
         finish(c, (*outer, m, n), acc.T, bias, ACTIVATION)
 
 
-def _tile(rows: Any, dtype: rd.DType, format: WeightFormat) -> Tile:
+def _list_tiles(dtype: rd.DType, format: WeightFormat) -> list[Tile]:
     if dtype is rd.float32:
-        return 32, 64, BLOCK
+        return [(32, 64, BLOCK)]
     if not rd.target().has_roles:
         # With more rows, two warps would want the same weights.
-        return (16, 128, BLOCK) if rows <= 16 else (64, 128, BLOCK)
-    if rows > 32:
-        return 64 if rows <= 64 else 128, 128, BLOCK
+        return [(64, 128, BLOCK), (16, 128, BLOCK)]
     # Two blocks in a step halve what is spent on barriers, if their scales fit in registers.
     pairs = 32 <= format.group_size <= BLOCK or format.group_size % (2 * BLOCK) == 0
-    return 16 if rows <= 16 else 32, 128, BLOCK * (1 + pairs)
+    return [(rows, 128, BLOCK * (1 + (pairs and rows <= 32))) for rows in (128, 64, 32, 16)]
 
 
 @rd.function
@@ -72,8 +68,7 @@ def quantized_matmul(
 
     c: rd.Array = rd.empty(shape, result_dtype(out_dtype, x.dtype), like=x)
     rows, result = as_rows(x, c) if qw.codes.ndim == 2 else (x, c)
-    with rd.tuning():
-        tile = _tile(result.shape[-2], x.dtype, format)
+    tile = choose_tile(_list_tiles(x.dtype, format), rows, result, split_k, (), format.bits)
     operands = rows, qw.codes, qw.scales
     launch_product(quantized_tiles, operands, result, bias, function, tile, split_k, FORMAT=format)
     return c

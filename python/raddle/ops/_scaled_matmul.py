@@ -9,7 +9,7 @@ from raddle.ops import _microscaling
 from raddle.ops._arguments import FLOAT8, SCALE_BLOCK, check_axes, check_dtype, check_vector
 from raddle.ops._epilogue import find_activation, finish, result_dtype
 from raddle.ops._matmul import check_precision, product_shape
-from raddle.ops._splitting import Tile, bounds_of_part, launch_product
+from raddle.ops._splitting import Tile, bounds_of_part, choose_tile, launch_product
 
 
 @rd.kernel
@@ -79,23 +79,15 @@ def _as_scale(name: str, scale: Any, lines: tuple[Any, Any], blocks: tuple[Any, 
     return scale
 
 
-def _tile(a: Any, b: Any, split_k: int | None) -> Tile:
-    height = 64 if a.shape[0] <= 64 else 128
-    if not rd.target().multiplies_float8(a.dtype, b.dtype):
-        return height, SCALE_BLOCK, SCALE_BLOCK // 2  # its operands become twice as large
-    # To transpose an operand takes registers.
+def _list_tiles(a: Any, b: Any, split_k: int | None) -> list[Tile]:
+    if not rd.target().multiplies_float8(a.dtype, b.dtype):  # its operands become twice as large
+        return [(height, SCALE_BLOCK, SCALE_BLOCK // 2) for height in (128, 64)]
+    narrow = [(height, SCALE_BLOCK, SCALE_BLOCK) for height in (128, 64)]
+    # A wide tile lacks the registers to transpose an operand, or to be split.
     is_light = rd.target().has_roles and a.strides[1] == 1 and b.strides[0] == 1
-    wide = height, 2 * SCALE_BLOCK, SCALE_BLOCK
-    # Few wide tiles would leave processors idle, or be split, which takes registers that they lack.
-    tiles = rd.cdiv(a.shape[0], height) * rd.cdiv(b.shape[1], wide[1])
-    is_large = (
-        a.shape[0] > height and b.shape[1] > SCALE_BLOCK and 2 * tiles > rd.target().processors
-    )
-    return (
-        wide
-        if is_light and is_large and split_k in (None, 1)
-        else (height, SCALE_BLOCK, SCALE_BLOCK)
-    )
+    tiles = rd.cdiv(a.shape[0], 128) * rd.cdiv(b.shape[1], 2 * SCALE_BLOCK)
+    is_whole = split_k in (None, 1) and 2 * tiles > rd.target().processors
+    return [(128, 2 * SCALE_BLOCK, SCALE_BLOCK), *narrow] if is_light and is_whole else narrow
 
 
 @rd.function
@@ -139,7 +131,8 @@ def scaled_matmul(
         a_scale = _as_scale("a_scale", a_scale, (rows, 1), (rows, steps))
         b_scale = _as_scale("b_scale", b_scale, (1, columns), (steps, blocks))
         with rd.tuning():
-            tile = _tile(a, b, split_k)
+            tiles = _list_tiles(a, b, split_k)
+        tile = choose_tile(tiles, a, c, split_k)
         kernel, operands, options = scaled_tiles, (a, b, a_scale, b_scale), {"PRECISION": precision}
     launch_product(kernel, operands, c, bias, function, tile, split_k, **options)
     return c

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
 
 import raddle as rd
 from raddle.host.symbols import combine
+from raddle.model.tiles import choose, product_cycles
 from raddle.ops._epilogue import Activation, finish
 
 Tile = tuple[int, int, int]
@@ -44,11 +46,14 @@ def add_parts(parts: rd.Array, c: rd.Array, bias: rd.Array | None, ACTIVATION: r
         finish(c, (*batch, m, n), total, bias, ACTIVATION)
 
 
+def _most_parts(depth: Any, tile: Tile) -> Any:
+    return depth // max(_LEAST_STEPS * tile[2], _LEAST_DEPTH_PER_ROW * tile[0])
+
+
 def _count_parts(shape: Sequence[Any], depth: Any, tile: Tile) -> Any:
     """The parts that fill the chip in the fewest rounds. The count is computed at each launch."""
     tiles = math.prod(shape[:-2]) * rd.cdiv(shape[-2], tile[0]) * rd.cdiv(shape[-1], tile[1])
-    most = depth // max(_LEAST_STEPS * tile[2], _LEAST_DEPTH_PER_ROW * tile[0])
-    is_short = tile[0] <= _SHORT
+    most, is_short = _most_parts(depth, tile), tile[0] <= _SHORT
     # With no role that only loads, a processor needs two small blocks to hide their waits.
     places = rd.target().processors * (1 + (is_short and not rd.target().has_roles))
     for rounds in (1, 2, 3) if is_short else (1,):
@@ -56,6 +61,33 @@ def _count_parts(shape: Sequence[Any], depth: Any, tile: Tile) -> Any:
         if count >= most or 5 * tiles * count >= 4 * rd.cdiv(tiles * count, places) * places:
             break
     return count
+
+
+def choose_tile(
+    tiles: Sequence[Tile],
+    a: rd.Array,
+    c: rd.Array,
+    split_k: int | None,
+    others: Sequence[Tile] = (),
+    weight_bits: int = 0,
+) -> Tile:
+    """The model's choice among tiles that fit, which come largest first."""
+
+    def count_parts(count: Any, tile: Tile) -> Any:
+        if split_k is not None:
+            return min(max(split_k, 1), 64)
+        filling = rd.target().processors // count
+        return combine("max", combine("min", filling, _most_parts(a.shape[-1], tile)), 1)
+
+    # One that is twice what is needed saves nothing, whatever the margin.
+    (rows, columns), (height, width, _) = c.shape[-2:], tiles[-1]
+    with rd.tuning():
+        useful = [t for t in tiles if t[0] == height or t[0] < 2 * rows]
+        useful = [t for t in useful if t[1] == width or t[1] < 2 * columns]
+    cycles = functools.partial(
+        product_cycles, c.shape, a.shape[-1], a.dtype, count_parts, weight_bits=weight_bits
+    )
+    return choose(useful, cycles, [*tiles, *others])
 
 
 def launch_product(

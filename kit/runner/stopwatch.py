@@ -1,0 +1,1 @@
+../../python/raddle/stopwatch.py

@@ -1,0 +1,1 @@
+"""A model of how long a launch takes. Nothing in it is measured."""
