@@ -1,0 +1,119 @@
+"""Checks generated programs on every target. docs/fuzzing.md has the method."""
+
+import argparse
+import os
+import random
+import re
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from raddle.host.processes import Failure, map_apart
+from raddle.host.toolchain import Toolchain
+from scripts import BUILD
+from scripts.fuzz.checking import Outcome, check
+from scripts.fuzz.genes import TARGETS, Genome, draw_genome, mutate, simplify
+from scripts.fuzz.programs import write_program
+
+# The corpus grows between batches, so that a run does not depend on the number of cores.
+BATCH = 40
+TIMEOUT = 120
+
+
+def describe(genome: Genome) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """The arguments of `check`."""
+    source, inputs, grid = write_program(genome)
+    options = {"seed": genome.seed % 1000, "target": genome.target, "passes": genome.passes}
+    return (source, [*map(tuple, inputs)], grid), options | {"mapping": dict(genome.mapping)}
+
+
+def run_one(genome: Genome) -> Outcome:
+    args, options = describe(genome)
+    return check(*args, **options)
+
+
+def run_all(genomes: Sequence[Genome]) -> list[Outcome | Failure]:
+    outcomes = dict(map_apart(run_one, genomes, len(os.sched_getaffinity(0)), TIMEOUT))
+    return [outcomes[genome] for genome in genomes]
+
+
+def kind_of(outcome: Outcome | Failure) -> str | None:
+    """What two reports of one fault have in common."""
+    if not isinstance(outcome, Failure):
+        return None
+    return re.sub(r"%?\d+|<.*?>|\(.*?\)|`.*?`|\[.*?\]|\s", "", outcome.reason)[:70]
+
+
+def shrink(genome: Genome, failure: Failure) -> tuple[Genome, Failure]:
+    workers = len(os.sched_getaffinity(0))
+    while True:
+        for simpler, outcome in map_apart(run_one, simplify(genome), workers, TIMEOUT):
+            if isinstance(outcome, Failure) and kind_of(outcome) == kind_of(failure):
+                genome, failure = simpler, outcome
+                break
+        else:
+            return genome, failure
+
+
+def write_test(folder: Path, name: str, genome: Genome, failure: Failure) -> Path:
+    (source, *others), options = describe(genome)
+    arguments = [*map(repr, others), *(f"{key}={value!r}" for key, value in options.items())]
+    folder.mkdir(parents=True, exist_ok=True)
+    path = folder / f"test_{name}.py"
+    path.write_text(
+        f"# {failure.reason}\n\nfrom scripts.fuzz.checking import check\n\n"
+        f"SOURCE = '''\\\n{source}'''\n\n\n"
+        f"def test_{name}():\n    check(SOURCE, {', '.join(arguments)})\n"
+    )
+    return path
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="./dev fuzz", description=__doc__)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--programs", type=int, default=200)
+    parser.add_argument("--target", action="append", choices=TARGETS, help="default: each in turn")
+    parser.add_argument("--out", type=Path, default=BUILD / "fuzz", help="for the failures' tests")
+    args = parser.parse_args(arguments)
+    if args.programs < 1:
+        parser.error("--programs must be at least 1")
+    draw, targets = random.Random(args.seed), args.target or TARGETS
+    Toolchain.current().true_versions  # noqa: B018  # loads the compiler before the forks
+
+    corpus: list[Genome] = []
+    features: set[str] = set()
+    kinds: set[str | None] = set()
+    failed = refused = 0
+    with tqdm(total=args.programs, disable=None) as bar:
+        for start in range(0, args.programs, BATCH):
+            numbers = range(start, min(start + BATCH, args.programs))
+            batch = [
+                mutate(draw, draw.choice(corpus), target)
+                if corpus and draw.random() < 0.5
+                else draw_genome(draw, target)
+                for target in (targets[number % len(targets)] for number in numbers)
+            ]
+            for number, genome, outcome in zip(numbers, batch, run_all(batch), strict=True):
+                if not isinstance(outcome, Failure):
+                    refused += outcome.refusal is not None
+                    corpus += [genome] * bool(outcome.features - features)
+                    features |= outcome.features
+                    continue
+                failed += 1
+                if kind_of(outcome) not in kinds:
+                    kinds.add(kind_of(outcome))
+                    genome, outcome = shrink(genome, outcome)
+                path = write_test(args.out, f"seed_{args.seed}_{number}", genome, outcome)
+                bar.write(f"{path}: on {genome.target}: {outcome.reason}")
+                sys.stdout.flush()
+            bar.update(len(batch))
+    print(f"{len(features)} features met; {refused} programs were refused for a chip's limits")
+    print(f"{args.programs - failed} passed, {failed} failed")
+    return int(failed > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
