@@ -2,7 +2,6 @@
 
 import argparse
 import gzip
-import importlib
 import json
 import os
 import shutil
@@ -12,12 +11,13 @@ import tempfile
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 from catalog import KERNELS, OPTIMA, OPTIMUM, Kernel, Mapping, portable
+from modelling import add_model
 from packing import pack_package
 from runner import calls, torch_checks
 from runner.cases import HOPPER, LIBRARY, MANIFEST, TARGETS, Case, select, write_manifest
-from runner.formulas import FORMULAS
 from runner.package import CODE
 from sources import ROOT
 
@@ -26,15 +26,6 @@ MAX_BYTES = 55 * 2**20
 
 class BuildError(Exception):
     pass
-
-
-def find_peak(kernel: Kernel, target: str) -> float:
-    """The kit's own kernels multiply in 16 bits."""
-    chip = importlib.import_module("raddle.model.chips").find_chip(target)
-    flops = 2 * chip.dot_rate(2) * chip.processors * chip.hertz
-    return float(
-        {"TFLOP/s": flops, "TB/s": chip.bytes_per_second}[FORMULAS[kernel.formula].unit] / 1e12
-    )
 
 
 def plan(kernels: Sequence[Kernel]) -> tuple[list[Case], dict[str, tuple[Kernel, str, Mapping]]]:
@@ -62,7 +53,6 @@ def plan(kernels: Sequence[Kernel]) -> tuple[list[Case], dict[str, tuple[Kernel,
                     operands=kernel.operands(*shape),
                     timed=sweep.timed,
                     goal=sweep.goal,
-                    peak=find_peak(kernel, target),
                     rival=sweep.rival,
                     target=target,
                 )
@@ -73,8 +63,8 @@ def plan(kernels: Sequence[Kernel]) -> tuple[list[Case], dict[str, tuple[Kernel,
 
 def compile_bundle(
     compiler: Path, name: str, source: str, target: str, mapping: Mapping, bundle: Path
-) -> bool:
-    """False if the mapping asks for an optimum past the last that the kernel has."""
+) -> Any:
+    """Gives the report, or None if the mapping asks for an optimum past the last that the kernel has."""
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, f"{name}.mlir").write_text(source)
 
@@ -96,11 +86,11 @@ def compile_bundle(
             run({"optima": len(OPTIMA)}, "--emit=binary", "--report=report.json", "-o", "cubin")
             listed = json.loads(Path(folder, "report.json").read_text())["loops"][0]["optima"]
             if mapping[OPTIMUM] >= len(listed):
-                return False
+                return None
             mapping = listed[mapping[OPTIMUM]]
-        run(mapping, "-o", "kernel.rdl")
+        run(mapping, "--report=report.json", "-o", "kernel.rdl")
         bundle.write_bytes(gzip.compress(Path(folder, "kernel.rdl").read_bytes(), 6, mtime=0))
-    return True
+        return json.loads(Path(folder, "report.json").read_text())
 
 
 def copy_runner(build_dir: Path, kit: Path, cases: Sequence[Case]) -> None:
@@ -137,8 +127,12 @@ def build(build_dir: Path, out: Path, patterns: Sequence[str]) -> str:
         ]
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             made = list(pool.map(lambda job: compile_bundle(compiler, *job), jobs))
-        absent = {bundle for bundle, exists in zip(bundles, made, strict=True) if not exists}
-        cases = [case for case in cases if case.bundle not in absent]
+        built = {b: (job[1], report) for b, job, report in zip(bundles, jobs, made, strict=True)}
+        cases = [
+            add_model(case, *built[case.bundle]) if case.timed and case.bundle in built else case
+            for case in cases
+            if case.bundle not in built or built[case.bundle][1]
+        ]
         write_manifest(kit, cases)
         if any(case.bundle == CODE for case in cases):
             pack_package(build_dir, kit, cases)

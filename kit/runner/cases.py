@@ -45,8 +45,9 @@ class Case:
     goal: float | None = None
     # The least speed in its own unit that the project aims for, on an H100.
     floor: float | None = None
-    # The speed of light in that unit, on the product that stands for the target in the model.
-    peak: float | None = None
+    # Both are modelled, for the product that stands for the target.
+    least_seconds: float | None = None
+    modelled_seconds: float | None = None
     # A key of the formula's rivals, which then stands in for its baseline.
     rival: str | None = None
     # What the bundle is for. None runs on any GPU.

@@ -137,6 +137,7 @@ def check(setup: Setup, case: Case) -> Result:
     else:
         result.status = PASSED
         if seconds:
+            result.seconds = seconds[0]
             result.speed, result.baseline_speed = (
                 formula.work(*tensors) / s / 1e12 for s in seconds
             )

@@ -1,6 +1,7 @@
 """Prints the results as a table, then the goals, failures and totals."""
 
 import re
+import statistics
 from collections.abc import Sequence
 
 from runner.calls import CALLS, is_call
@@ -28,16 +29,24 @@ def _check_cells(case: Case, result: Result) -> list[str]:
     return [case.title, case.mapping, case.shape, variants, result.status, *errors]
 
 
+def _model_error(case: Case, result: Result) -> float | None:
+    modelled, measured = case.modelled_seconds, result.seconds
+    return modelled / measured - 1 if modelled and measured else None
+
+
 def _speed_cells(case: Case, result: Result) -> list[str]:
     if result.ratio is None:
-        return [""] * 4
-    formula, speeds = _peer_of(case), (result.speed, result.baseline_speed, case.peak)
-    share = score(*(1 / each for each in speeds if each)) if case.peak else None
+        return [""] * 5
+    formula, seconds, share = _peer_of(case), result.seconds, None
+    if seconds and case.least_seconds:
+        share = score(seconds, seconds * result.ratio, case.least_seconds)
+    error = _model_error(case, result)
     return [
         f"{result.speed:.4g} {formula.unit}",
         f"{result.baseline_speed:.4g} {formula.baseline_name}",
         f"{result.ratio:.3f}",
         "" if share is None else f"{share:.2f}",
+        "" if error is None else f"{error:+.0%}",
     ]
 
 
@@ -63,6 +72,11 @@ def _goals(outcomes: Outcomes) -> list[str]:
             f"{result.ratio:.3f}x {_peer_of(case).baseline_name}, and the goal is "
             f"{case.goal}x; the best mapping so far is {mapping}, at {best:.3f}x"
         )
+    if errors := [abs(e) for each in outcomes if (e := _model_error(*each)) is not None]:
+        lines.append(
+            f"over {len(errors)} cases, the modelled time is off the measured one by "
+            f"{statistics.median(errors):.0%} at the median, and {max(errors):.0%} at most"
+        )
     return lines
 
 
@@ -70,7 +84,7 @@ def format_report(outcomes: Outcomes, pending: int) -> str:
     """`outcomes` holds the cases that passed or failed. Speeds show only if some were measured."""
     timed = any(result.ratio is not None for _, result in outcomes)
     header = ["kernel", "mapping", "shape", "variant", "result", "error", "allowed"]
-    rows = [header + ["measured speed", "baseline", "ratio", "score"] * timed]
+    rows = [header + ["measured speed", "baseline", "ratio", "score", "modelled time"] * timed]
     rows += [_check_cells(*each) + _speed_cells(*each) * timed for each in outcomes]
 
     failures = [f"{case.name}: {r.message}" for case, r in outcomes if r.status == FAILED]

@@ -27,6 +27,7 @@ class Result:
     # In the formula's unit.
     speed: float | None = None
     baseline_speed: float | None = None
+    seconds: float | None = None
 
     @property
     def ratio(self) -> float | None:

@@ -230,3 +230,9 @@ def test_the_library_takes_the_tile_that_the_model_prefers(shape, tile):
     m, n, k = shape
     specs = rd.Spec((m, k), rd.bfloat16), rd.Spec((k, n), rd.bfloat16)
     assert f"-> tensor<{tile}xf32>" in rd.compile(rd.ops.matmul, *specs)[0].asm["tile"]
+
+
+def test_the_librarys_own_choice_is_not_sent_round_in_a_circle():
+    for m, n, k in (1024, 1024, 1024), (16, 4096, 4096):
+        specs = rd.Spec((m, k), rd.bfloat16), rd.Spec((k, n), rd.bfloat16)
+        assert not any(each.report["findings"] for each in rd.compile(rd.ops.matmul, *specs))

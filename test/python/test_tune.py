@@ -99,7 +99,13 @@ def test_a_warm_call_takes_up_a_new_result_and_leaves_it_outside_its_class():
     assert result.values == {"WIDTH": 32, "ROWS": 16}
     # Too narrow a tile would leave NaN.
     assert count_rows(600, 30) < count_rows(600, 60)
-    assert "16x32xf32" in rd.compile(scale, *[rd.Spec((600, 30), rd.float32)] * 2)[0].asm["tile"]
+    [saved] = rd.compile(scale, *[rd.Spec((600, 30), rd.float32)] * 2)
+    assert "16x32xf32" in saved.asm["tile"]
+    with rd.emulate():
+        saved(x := np.ones((520, 20), np.float32), y := poisoned(x.shape))
+        assert_equal(y, 2 * x)
+        with pytest.raises(ValueError, match="requires"):
+            saved(np.ones((600, 60), np.float32), poisoned((600, 60)))
 
 
 def test_the_tile_of_a_library_call():
@@ -117,7 +123,7 @@ def test_the_tile_of_a_library_call():
         ({"BUG": "long"}, "shape sweep: a result is off"),
         ({"BUG": "large"}, "extreme values"),
         ({"BUG": "odd"}, "awkward sizes"),
-        ({"WIDTH": 48}, "leaves out a part of"),
+        ({"WIDTH": 48}, "shape sweep: a result is off"),
         ({"BUG": "error"}, "cannot multiply"),
         ({"stages": 3, "groups": 9}, "at most 8 warp groups"),
     ],
@@ -128,6 +134,47 @@ def test_a_faster_candidate_that_fails_does_not_win(candidate, failure):
     result = rd.tune(scale, *ROWS, space={}, propose=lambda _: proposals and proposals.pop())
     assert failure in result.trials[1].failure
     assert result.best is result.trials[0]
+
+
+def make_sliding(gain):
+    @rd.kernel
+    def sliding(x: rd.Array, y: rd.Array, WINDOW: rd.Const = 1024, STEP: rd.Const = 128):
+        for m in rd.grid(y.shape[0], step=STEP):
+            total = rd.zeros(STEP)
+            for back in range(0, WINDOW, 128):
+                total += x.load(m - back, STEP)
+            y.store(m, total * gain)
+
+    return sliding
+
+
+def test_a_const_that_means_something_is_neither_offered_nor_accepted():
+    line = [rd.Spec(4096, rd.float32)] * 2
+    result = rd.tune(make_sliding(1), *line, propose=lambda _: [{"WINDOW": 512}], save=False)
+    [shorter] = (trial for trial in result.trials if "WINDOW" in trial.candidate)
+    assert "shape sweep: a result is off" in shorter.failure
+
+
+def test_a_result_is_not_for_a_kernel_that_reads_other_numbers():
+    line = [rd.Spec(1 << 20, rd.float32)] * 2
+    assert rd.tune(make_sliding(1), *line, space={"STEP": [1024]}).values
+    for gain in 1, 2:
+        assert ("1024xf32" in rd.compile(make_sliding(gain), *line)[0].asm["tile"]) == (gain == 1)
+
+
+def test_a_candidate_that_refuses_a_part_of_its_class_does_not_win():
+    @rd.function
+    def picky(x, y, ROWS: rd.Const = 512):
+        if ROWS < 512 and x.shape[0] == 1 << 14:
+            raise ValueError("too many tiles")
+        scale(x, y, ROWS)
+
+    result = rd.tune(picky, *[rd.Spec((9000, 48), rd.float32)] * 2, space={"ROWS": [64]})
+    assert result.trials[1].failure == "too many tiles"
+
+
+def test_a_callee_that_needs_long_rows():
+    assert rd.tune(rd.ops.topk, rd.Spec((64, 1000), rd.float32), 80, space={}).best.seconds
 
 
 def test_a_race_does_not_win():
@@ -313,7 +360,7 @@ def energy(_):
     global launches
     launches += rows
     return launches
-it.Loaded, it._ENERGY_SECONDS = load, 1e-4
+it.Loaded = load
 it.Stopwatch = lambda _: types.SimpleNamespace(time=lambda calls: [TIMES[rows]])
 torch.cuda.set_device = torch.cuda.synchronize = lambda *_: None
 torch.cuda.get_device_properties = lambda _: types.SimpleNamespace(uuid=0)

@@ -61,7 +61,7 @@ def advise(
         for each in report["findings"]
         if roofline == "compute" or not work.exact or each["kind"] not in _ONLY_FOR_COMPUTE
     ]
-    findings += analyse(Facts(work, chip, report, bound, time))
+    findings += analyse(facts := Facts(work, chip, report, bound, time))
     advice = Advice(chip.product, roofline, bound.limit, bound.seconds, time.seconds, findings)
     if not work.exact:
         advice.notes.append("a bound or a condition is read from memory, so the times are guesses")
@@ -80,6 +80,5 @@ def advise(
         advice.notes.append(f"nothing was measured by Nsight Compute: {error}")
     else:
         advice.measured_seconds = _counters.read_seconds(counters)
-        least = bound.seconds * chip.bytes_per_second
-        findings += _counters.find_measured(counters, report, bound, least)
+        findings += _counters.find_measured(counters, facts)
     return advice

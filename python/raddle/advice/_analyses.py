@@ -23,14 +23,24 @@ class Facts(NamedTuple):
     bound: Bound
     estimate: Estimate
 
+    def share_of_time(self, cycles: float) -> float:
+        """For these many in each wave."""
+        waves = math.ceil(self.work.tiles / self.chip.processors)
+        return waves * cycles / self.chip.hertz / self.estimate.seconds
+
+    @property
+    def is_crowded(self) -> bool:
+        """Whether tiles wait for a place on a processor, with no ring that loads ahead."""
+        places = count_resident(self.report, self.chip)[0] * self.chip.processors
+        return self.work.tiles > places and all(r["depth"] == 1 for r in self.report["rings"])
+
 
 def find_occupancy(facts: Facts) -> Iterator[Finding]:
     """Without a ring that loads ahead, only other blocks hide a load's latency."""
-    work, chip, report = facts[:3]
-    resident, resource = count_resident(report, chip)
+    report = facts.report
+    resident, resource = count_resident(report, facts.chip)
     share = resident * report["threads"] / MOST_THREADS
-    loads_ahead = any(ring["depth"] > 1 for ring in report["rings"])
-    if share < 0.25 and not loads_ahead and work.tiles > resident * chip.processors:
+    if share < 0.25 and facts.is_crowded:
         message = f"a processor has {resource} for only {resident} of these blocks at once"
         size = 100 * share, "% of its threads", "counted"
         yield Finding("occupancy", report["file"], report["line"], message, *size, OCCUPANCY_REMEDY)
@@ -53,7 +63,9 @@ def find_uncoalesced(facts: Facts) -> Iterator[Finding]:
 
 def find_repeated_traffic(facts: Facts) -> Iterator[Finding]:
     work, estimate, traffic = facts.work, facts.estimate, facts.work.traffic()
-    is_starved = estimate.stalled_cycles > _NOTABLE * estimate.tile_cycles
+    # Larger tiles are no remedy if they would leave processors without any.
+    has_spare = work.tiles > 1.5 * facts.chip.processors
+    is_starved = has_spare and facts.share_of_time(estimate.stalled_cycles) > _NOTABLE
     if not (is_starved or estimate.memory_seconds > (1 + _NOTABLE) * facts.bound.seconds):
         return
     for (array, writes), total in traffic.items():
@@ -75,8 +87,9 @@ def find_last_wave(facts: Facts) -> Iterator[Finding]:
     waves = math.ceil(work.tiles / processors)
     idle = 1 - work.tiles / (waves * processors) if waves else 0
     # A few processors can keep memory busy, and tiles of unequal lengths make no waves.
-    is_felt = facts.estimate.memory_seconds < waves * facts.estimate.tile_cycles / facts.chip.hertz
-    if idle > _NOTABLE and is_felt and (waves == 1 or work.longest < 1.25):
+    share = facts.share_of_time(facts.estimate.tile_cycles)
+    loss = min(idle * share, share - facts.estimate.memory_seconds / facts.estimate.seconds)
+    if loss > _NOTABLE and (waves == 1 or work.longest < 1.25):
         yield Finding(
             *("last_wave", facts.report["file"], facts.report["line"]),
             f"the last wave has {work.tiles - (waves - 1) * processors} of the {work.tiles} tiles, "

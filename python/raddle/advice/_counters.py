@@ -11,16 +11,14 @@ import tempfile
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
-from raddle.advice._analyses import OCCUPANCY_REMEDY
+from raddle.advice._analyses import OCCUPANCY_REMEDY, Facts
 from raddle.advice._finding import Finding
 from raddle.host.backends import emulate
 from raddle.host.loading import Loaded
 from raddle.host.processes import python_environment
 from raddle.host.samples import Sizes, describe_operands, make_inputs
 from raddle.host.tracing import Launch
-from raddle.model.times import Bound
 
 # A line is reported if its conflicts are this share of all the kernel's wavefronts.
 _NOTABLE = 0.2
@@ -96,21 +94,19 @@ def read_seconds(counters: dict[str, float]) -> float:
     return counters[_SECONDS] * 1e-9
 
 
-def find_measured(
-    counters: dict[str, float], report: dict[str, Any], bound: Bound, least_bytes: float
-) -> Iterator[Finding]:
+def find_measured(counters: dict[str, float], facts: Facts) -> Iterator[Finding]:
     """The counters are for the whole kernel, so these are at its first line."""
-    file, line = report["file"], report["line"]
+    file, line, bound = facts.report["file"], facts.report["line"], facts.bound
     if counters[_CONFLICTS] > _NOTABLE * counters[_WAVEFRONTS]:
         size = counters[_CONFLICTS], "conflicts", "measured"
         yield Finding("bank_conflicts", file, line, "lanes meet in banks", *size, _BANKS_REMEDY)
     if bound.limit != "memory":
         return
-    if counters[_WARPS] < 25 and all(ring["depth"] == 1 for ring in report["rings"]):
+    if counters[_WARPS] < 25 and facts.is_crowded:
         size = counters[_WARPS], "% of its threads", "measured"
         message = "a processor had few warps active, for want of registers or shared memory"
         yield Finding("occupancy", file, line, message, *size, OCCUPANCY_REMEDY)
-    if (again := counters[_BYTES] - least_bytes) > _NOTABLE * counters[_BYTES]:
+    if (again := counters[_BYTES] - bound.seconds * facts.chip.bytes_per_second) > _NOTABLE * counters[_BYTES]:
         message = "the cache did not keep what the kernel used again"
         remedy = "enlarge the tile, or change the mapping's `order`"
         size = again, "bytes moved again", "measured"

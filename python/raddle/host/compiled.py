@@ -76,6 +76,8 @@ class CompiledKernel(_Shippable):
 
     def __init__(self, launch: Launch, target: str) -> None:
         self._launch = launch
+        # That of a call of this kernel alone, if its bundle must keep the conditions.
+        self._trace: Trace | None = None
         self.name = launch.translation.name
         self.target = target
         self._artifacts = artifacts = launch.get_code(launch.example_classes(), [target]).artifacts
@@ -148,7 +150,7 @@ class CompiledKernel(_Shippable):
         return self._compile(self._launch.mapping, html=True, sources=sources)["html"]
 
     def _make_bundle(self) -> bytes:
-        return _kernel_bundle(self._launch, [self.target])
+        return link([self._trace]) if self._trace else _kernel_bundle(self._launch, [self.target])
 
     def __repr__(self) -> str:
         return f"<compiled {self.name} for {self.target}>"
@@ -167,6 +169,8 @@ class CompiledFunction(_Shippable, list[CompiledKernel]):
         )
         self._is_kernel = isinstance(callee, Kernel)
         self._traces = traces
+        for kernel, trace in zip(self, traces, strict=False) if self._is_kernel else ():
+            kernel._trace = trace if trace.has_tuned_constants else None
 
     def explain(self, *, counters: bool = False) -> str:
         return _Text("\n".join(kernel.explain(counters=counters) for kernel in self))

@@ -29,7 +29,7 @@ def describe_exit(status: int) -> str:
     return f"it crashed, with {signal.Signals(-status).name if status < 0 else f'status {status}'}"
 
 
-def _start(function: Callable[[Item], Any], item: Item) -> tuple[Connection, int]:
+def _start(function: Callable[[Item], Any], item: Item, timeout: float) -> tuple[Connection, int]:
     """A fork needs no pickled function. The child must leave the GPU alone."""
     reader, writer = multiprocessing.Pipe(duplex=False)
     with warnings.catch_warnings():
@@ -39,6 +39,9 @@ def _start(function: Callable[[Item], Any], item: Item) -> tuple[Connection, int
             return reader, pid
         try:
             os.setpgid(0, 0)  # so that its assembler dies with it
+            # If the parent is killed, nothing else would end a hang.
+            signal.signal(signal.SIGALRM, signal.SIG_DFL)
+            signal.setitimer(signal.ITIMER_REAL, 2 * timeout)
             try:
                 answer = function(item)
             except Exception as error:
@@ -66,7 +69,7 @@ def map_apart(
     try:
         while waiting or running:
             while waiting and len(running) < workers:
-                reader, pid = _start(function, item := waiting.pop())
+                reader, pid = _start(function, item := waiting.pop(), timeout)
                 running[reader] = item, pid, time.monotonic() + timeout
             oldest = next(iter(running))
             ready = wait(list(running), max(running[oldest][2] - time.monotonic(), 0))

@@ -64,6 +64,28 @@ class Sizes:
         return self._sizes.get(extent, min(extent, max(self._length, _LONGEST_BATCH)))
 
 
+def resize_axes(
+    described: Sequence[Any], leading: Callable[[int], int], last: Callable[[int], int]
+) -> Any:
+    """The description with other extents, and the same order of axes. Integers go with the last."""
+
+    def resize(leaf: Any) -> Any:
+        if isinstance(leaf, ScalarInput) and isinstance(leaf.value, int):
+            return leaf._replace(value=last(leaf.value) if leaf.value > 0 else leaf.value)
+        if not isinstance(leaf, ArrayInput):
+            return leaf
+        shape = (*map(leading, leaf.shape[:-1]), *map(last, leaf.shape[-1:]))
+        order = _order_axes(leaf)
+        strides = [math.prod(shape[a] for a in order[order.index(i) + 1 :]) for i in range(len(shape))]
+        return leaf._replace(shape=shape, strides=tuple(strides))
+
+    return map_leaves(resize, list(described))
+
+
+def _order_axes(array: ArrayInput) -> list[int]:
+    return sorted(range(len(array.shape)), key=lambda axis: -abs(array.strides[axis]))
+
+
 def make_inputs(described: Sequence[Any], resize: Callable[[int], int]) -> Any:
     """NumPy arrays in the example's types and orders. They are the same at every call."""
     made: dict[int, Any] = {}
@@ -74,7 +96,7 @@ def make_inputs(described: Sequence[Any], resize: Callable[[int], int]) -> Any:
         if not isinstance(leaf, ArrayInput):
             return leaf
         if leaf.first not in made:
-            order = sorted(range(len(leaf.shape)), key=lambda axis: -abs(leaf.strides[axis]))
+            order = _order_axes(leaf)
             shape, dtype = [resize(leaf.shape[axis]) for axis in order], TYPES[leaf.type_code]
             random = np.random.default_rng(leaf.first)
             if dtype.is_float:

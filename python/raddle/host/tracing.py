@@ -99,6 +99,7 @@ class Trace:
         self.mappings: list[Mappings] = []
         # For each call under way, the values that rd.tune gave it.
         self.tuned: list[dict[str, Any]] = []
+        self.has_tuned_constants = False
         # For rd.tune: the outermost call, and the values that it offers beside its Consts.
         self.tuned_call: Call | None = None
         self.offered: dict[str, list[Any]] = {}

@@ -9,6 +9,7 @@ import json
 import os
 from collections.abc import Iterator
 from contextvars import ContextVar
+from types import FunctionType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from raddle._core import Kind
@@ -17,6 +18,7 @@ from raddle.host import cache
 from raddle.host.mapping import Mapping
 from raddle.host.notices import warn
 from raddle.host.places import Read
+from raddle.host.reads import Reads
 from raddle.host.symbols import Extent, Integer, RuntimeFloat, combine, example, tuning
 from raddle.host.views import TracedArray
 
@@ -52,6 +54,10 @@ def trying(choice: Choice) -> Iterator[None]:
         _trial.reset(token)
 
 
+def find_limit(size: int) -> int:
+    return 1 << max(size - 1, 0).bit_length()
+
+
 def encode(value: Any) -> Any:
     if isinstance(value, tuple | list):
         return [encode(item) for item in value]
@@ -76,12 +82,33 @@ def _hash_source(function: Any) -> str:
         return str(getattr(function, "__qualname__", type(function).__name__))
 
 
+def _hash_program(callee: Launchable, arguments: dict[str, Any]) -> str:
+    """Of the callee, and of all that it reads from outside: helpers, kernels and numbers."""
+    parts, pending, seen = [], [callee._function], set()
+    while pending:
+        if (function := pending.pop()) in seen:
+            continue
+        seen.add(function)
+        (reads := Reads()).add(function, arguments if function is callee._function else {})
+        parts.append(_hash_source(function))
+        for value in (read.value for read in reads.finish()):
+            if hasattr(type(value), "_record_body"):  # a kernel or a function
+                pending += [] if value._is_library else [value._function]  # type: ignore[attr-defined]
+            elif isinstance(value, FunctionType):
+                is_ours = str(value.__module__).startswith("raddle.")
+                parts += [] if is_ours else [_hash_source(value)]
+            else:
+                with contextlib.suppress(TypeError):
+                    parts.append(json.dumps(encode(value)))
+    return cache.make_key(sorted(parts))
+
+
 class Call(NamedTuple):
     """What a result is for."""
 
     folder: str
     # All but the sizes, in a form that JSON keeps.
-    form: list[Any]
+    form: dict[str, Any]
     sizes: list[Integer]
 
     @staticmethod
@@ -105,22 +132,30 @@ class Call(NamedTuple):
             is_function = callable(value) and not isinstance(value, DType)
             return _hash_source(value) if is_function else repr(value)
 
-        form = [spell(value, callee._kinds[name] is Kind.CONST) for name, value in values.items()]
+        # What has its default is left out, so that a further parameter orphans no result.
+        defaults = {each.name: each.default for each in callee._parameters}
+        arguments = {
+            name: spell(value, callee._kinds[name] is Kind.CONST)
+            for name, value in values.items()
+            if type(value) is not type(defaults[name]) or value != defaults[name]
+        }
         # A later release's library takes the results of this one.
-        source = "" if callee._is_library else _hash_source(callee._function)
-        return Call(_folder(callee, trace), [source, form, spell(trace.mappings, True)], sizes)
+        program = None if callee._is_library else _hash_program(callee, values)
+        form = {"program": program, "arguments": arguments, "mapping": spell(trace.mappings, True)}
+        return Call(_folder(callee, trace), form, sizes)
 
     @property
     def limits(self) -> list[int]:
         """Its class of shapes: each size is above half of its limit."""
-        return [1 << max(example(size) - 1, 0).bit_length() for size in self.sizes]
+        return [find_limit(example(size)) for size in self.sizes]
 
-    def is_within(self, limits: list[int]) -> bool:
+    def is_within(self, limits: list[int], binds: bool) -> bool:
+        """If it is, and `binds`, a saved function takes no call that is not."""
         holds: Integer = len(limits) == len(self.sizes)
         for size, limit in zip(self.sizes, limits, strict=False):
             above = combine("lt", limit // 2, size) if limit > 1 else 1
             holds = combine("and", holds, combine("and", above, combine("le", size, limit)))
-        with tuning():
+        with contextlib.nullcontext() if binds and example(holds) else tuning():
             return bool(holds)
 
     @property
@@ -135,7 +170,7 @@ def _folder(callee: Launchable, trace: Trace) -> str:
 
 
 class Saved(NamedTuple):
-    form: list[Any]
+    form: dict[str, Any]
     limits: list[int]
     choice: Choice
     seconds: float
@@ -189,9 +224,16 @@ def find(callee: Launchable, trace: Trace, values: dict[str, Any]) -> Choice:
         names = [] if trace.is_dry else sorted(os.listdir(_folder(callee, trace)))
     except OSError:
         return NOTHING
+    if not names:
+        return NOTHING
     call = Call.describe(callee, trace, values)
     for name in names:
         saved = read(os.path.join(call.folder, name)) if name.endswith(".json") else None
-        if saved and saved.form == call.form and call.is_within(saved.limits):
+        if not saved or saved.form != call.form:
+            continue
+        # A mapping and the library's tiles suit any shape. Other Consts were checked for these.
+        binds = bool(saved.choice.values) and not callee._is_library
+        if call.is_within(saved.limits, binds):
+            trace.has_tuned_constants |= binds
             return Choice(saved.choice.values, SavedMappings(saved.choice.mappings))
     return NOTHING

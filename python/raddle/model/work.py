@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from raddle import _core
@@ -104,26 +105,29 @@ class Work(NamedTuple):
 
 
 def count_work(launch: Launch) -> Work:
-    arrays: dict[int, Array] = {}
-    sizes: list[Any] = []
-    parameters = launch.translation.parameters
-    for index, (value, parameter) in enumerate(zip(launch.operands, parameters, strict=True)):
+    operands: list[Array | int | None] = []
+    for value, parameter in zip(launch.operands, launch.translation.parameters, strict=True):
         if isinstance(value, TracedArray):
             shape, strides = (tuple(map(example, each)) for each in (value.shape, value.strides))
-            arrays[index] = Array(parameter.name, shape, strides, value.dtype.itemsize)
-            sizes.append(shape)
+            operands.append(Array(parameter.name, shape, strides, value.dtype.itemsize))
         else:
-            sizes.append([] if parameter.dtype.is_float else [example(value)])  # type: ignore[arg-type]
-    source = launch.translation.text().encode(errors="surrogateescape")
-    error, artifacts, _ = _core.count_work(source, json.dumps({"sizes": sizes}))
+            operands.append(None if parameter.dtype.is_float else example(value))  # type: ignore[arg-type]
+    return count_source(launch.translation.name, launch.translation.text(), operands)
+
+
+def count_source(name: str, source: str, operands: Sequence[Any]) -> Work:
+    """Of tile IR. An operand is an `Array`, an integer, or None for a float."""
+    sizes = [x.shape if isinstance(x, Array) else [] if x is None else [x] for x in operands]
+    text = source.encode(errors="surrogateescape")
+    error, artifacts, _ = _core.count_work(text, json.dumps({"sizes": sizes}))
     if error is not None:
-        raise launch.translation.error(error)
+        raise ValueError(error)
     found = json.loads(artifacts["work"])
     return Work(
-        launch.translation.name,
+        name,
         found["exact"],
         found["longest"],
         [Loop(**each) for each in found["loops"]],
         [Dot(**each) for each in found["dots"]],
-        [Access(array=arrays[each.pop("argument")], **each) for each in found["accesses"]],
+        [Access(array=operands[each.pop("argument")], **each) for each in found["accesses"]],
     )

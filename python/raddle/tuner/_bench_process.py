@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import copy
+import math
 import multiprocessing
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -38,7 +39,7 @@ class Bench:
         from raddle.dtypes import as_dtype
 
         torch = self._torch
-        inputs = [x.clone() if isinstance(x, torch.Tensor) else x for x in self._inputs]
+        inputs = copy.deepcopy(self._inputs)  # which keeps their strides
         tensors = list_leaves([inputs, call(*inputs)], torch.Tensor)
         flat = (x.cpu().contiguous().reshape(-1) for x in tensors)
         return [x.view(torch.uint8).numpy().view(as_dtype(x.dtype).numpy) for x in flat]
@@ -55,11 +56,11 @@ class Bench:
         pynvml.nvmlInit()
         uuid = self._torch.cuda.get_device_properties(self._ordinal).uuid
         device = pynvml.nvmlDeviceGetHandleByUUID(f"GPU-{uuid}")
-        call, runs, end = Loaded(bundle), 0, time.monotonic() + _ENERGY_SECONDS
+        call = Loaded(bundle)
+        runs = math.ceil(_ENERGY_SECONDS / self._stopwatch.time([lambda: call(*self._inputs)])[0])
         before = pynvml.nvmlDeviceGetTotalEnergyConsumption(device)
-        while time.monotonic() < end:
+        for _ in range(runs):
             call(*self._inputs)
-            runs += 1
         self._torch.cuda.synchronize()
         return float(pynvml.nvmlDeviceGetTotalEnergyConsumption(device) - before) / 1000 / runs
 

@@ -15,13 +15,15 @@ from raddle.host import tuned
 from raddle.host.backends import emulate, interpret
 from raddle.host.callables import Function, Kernel
 from raddle.host.frameworks import TYPES
-from raddle.host.reshaping import dense_strides
-from raddle.host.samples import Sizes, list_leaves, make_inputs
+from raddle.host.samples import Sizes, list_leaves, make_inputs, resize_axes
 from raddle.host.signature import ArrayInput
 from raddle.host.tracing import map_leaves
-from raddle.tuner._subject import Candidate, Subject, find_omission
+from raddle.tuner._subject import Candidate, Subject
 
-Inputs = Callable[[Callable[[int], int]], Sequence[Any]]
+Resize = Callable[[int], int]
+Inputs = Callable[[Resize], Sequence[Any]]
+# The check's name, the arguments, and every array after the given call.
+Case = tuple[str, dict[str, Any], list[Any]]
 
 # The name, the length of the long extents, what the tied ones lose, and a factor on the floats.
 _CASES = [
@@ -33,6 +35,9 @@ _CASES = [
     ("awkward sizes", 257, 1, 1),
     ("awkward sizes", 1, 0, 1),
 ]
+_LONGER = 272, 1040
+# Above these many multiply-adds or elements moved, a run takes too long. An axis may then be this short.
+_MOST_PRODUCTS, _MOST_ELEMENTS, _SHORT = 3e9, 3e7, 40
 # By the bits of the coarsest float: a few of its last places, as a share of an array's largest.
 _TOLERANCES = {"float64": 2**-40, "float32": 2**-14, "float16": 2**-8}
 _COARSE_TOLERANCE = 2**-6
@@ -71,8 +76,8 @@ class Checks:
         self._repeats_exactly = not any(a.adds for work in subject.works for a in work.accesses)
         self._cases = [self._prepare(*case) for case in _CASES]
 
-    def _make(self, sizes: Sizes, factor: float) -> dict[str, Any]:
-        callee, described = self._subject.callee, self._subject.described
+    def _make(self, described: Any, sizes: Resize, factor: float = 1) -> dict[str, Any]:
+        callee = self._subject.callee
         arguments = dict(zip(callee._kinds, make_inputs(described, sizes), strict=True))
         if self._inputs:
             arguments |= zip(callee._kinds, self._inputs(sizes), strict=False)
@@ -84,19 +89,23 @@ class Checks:
 
         return arguments if factor == 1 else {k: map_leaves(scale, v) for k, v in arguments.items()}
 
-    def _prepare(self, name: str, length: int, trim: int, factor: float) -> tuple[str, Any, Any]:
-        # The callee may refuse to have its tied extents trimmed.
-        for cut in dict.fromkeys([trim, 0]):
-            arguments = self._make(Sizes(self._subject.described, length, cut), factor)
+    def _prepare(self, name: str, length: int, trim: int, factor: float) -> Case:
+        # The callee may refuse to have its tied extents trimmed, or its long ones cut so short.
+        tries = [(length, trim), (length, 0), *((n, 0) for n in _LONGER if n > length)]
+        for each in dict.fromkeys(tries):
+            arguments = self._make(self._subject.described, Sizes(self._subject.described, *each), factor)
             try:
-                with interpret():
-                    return name, arguments, self._run({}, arguments)
+                return self._expect(name, arguments)
             except ValueError as error:
                 refusal = error
         raise ValueError(
             f"rd.tune checks candidates at other sizes, which it cannot make by itself here; pass "
             f"`inputs`. {self._subject.callee.__name__}() said: {refusal}"
         )
+
+    def _expect(self, name: str, arguments: dict[str, Any]) -> Case:
+        with interpret():
+            return name, arguments, self._run({}, arguments)
 
     def _run(self, candidate: Candidate, arguments: dict[str, Any]) -> list[Any]:
         """Every array afterwards. A new callee has no trace of another candidate."""
@@ -109,32 +118,56 @@ class Checks:
             result = callee(*positional, **own)
         return [*arrays.values(), *list_leaves(result, np.ndarray)]
 
-    def _check_largest(self, candidate: Candidate) -> str | None:
-        """The result will serve its whole class of shapes, whose largest is too large to run."""
-        subject = self._subject
+    def _is_affordable(self, described: Any) -> bool:
+        works = self._subject.count({}, described)
+        products = sum(dot.useful for work in works for dot in work.dots)
+        elements = sum(access.useful for work in works for access in work.accesses)
+        return products <= _MOST_PRODUCTS and elements <= _MOST_ELEMENTS
 
-        def enlarge(leaf: Any) -> Any:
-            if not isinstance(leaf, ArrayInput):
-                return leaf
-            shape = tuple(1 << max(n - 1, 0).bit_length() for n in leaf.shape)
-            return leaf._replace(shape=shape, strides=dense_strides(shape))  # type: ignore[arg-type]
+    def _prepare_beyond(self, candidate: Candidate) -> list[Case]:
+        """A Const may mean something, as a window or a row's width does. That shows only at
+        extents beyond both of its values, as far as the result's class of shapes has those."""
+        subject, given = self._subject, self._subject.constants
+        changed = [(given[name], v) for name, v in candidate.items() if given.get(name, v) != v]
+        numbers = [abs(n) for n in list_leaves(changed, int)]
+        if not numbers:
+            return []
+        small = Sizes(subject.described, _SHORT)
+        for ceiling in (tuned.find_limit, int):  # the callee may refuse a class's largest
 
-        for described in (subject.described, map_leaves(enlarge, list(subject.described))):
-            with contextlib.suppress(ValueError):  # no call has such shapes
-                given = subject.count({}, described)
-                if omission := find_omission(given, subject.count(candidate, described)):
-                    return omission
-        return None
+            def grow(n: int, ceiling: Resize = ceiling) -> int:
+                return min(ceiling(n), 2 * max(numbers) + 16) if n > 2 else n
+
+            def long(n: int, grow: Resize = grow) -> int:
+                return small(n) if small(n) == 2 else grow(n)
+
+            # If all axes at once cost too much, the last one and the others take turns.
+            ways: list[tuple[Resize, Resize]] = [(long, long)]
+            with contextlib.suppress(ValueError):
+                if self._inputs:
+                    return [self._expect("shape sweep", self._make(subject.described, long))]
+                if not self._is_affordable(resize_axes(subject.described, long, long)):
+                    ways = [(small, long), (long, small)]
+                shapes = [resize_axes(subject.described, *way) for way in ways]
+                if all(map(self._is_affordable, shapes)):
+                    return [self._expect("shape sweep", self._make(each, int)) for each in shapes]
+        raise ValueError("shape sweep: its Consts cannot be checked at sizes that can be emulated")
 
     def find_failure(self, candidate: Candidate) -> str | None:
-        if omission := self._check_largest(candidate):
-            return f"shape sweep: {omission}"
+        """A candidate that faults or refuses a case raises."""
+        largest = resize_axes(self._subject.described, tuned.find_limit, tuned.find_limit)
+        try:
+            self._subject.trace({}, largest)
+        except ValueError:  # no call has such shapes
+            pass
+        else:
+            self._subject.trace(candidate, largest)
 
         def run(arguments: dict[str, Any], sms: int, seed: int) -> list[Any]:
             with emulate(self._subject.target.name, sanitize=True, sms=sms, seed=seed):
                 return self._run(candidate, arguments)
 
-        for name, arguments, expected in self._cases:
+        for name, arguments, expected in [*self._cases, *self._prepare_beyond(candidate)]:
             found = run(arguments, sms=2, seed=1)
             if difference := find_difference(found, expected, self._tolerance):
                 return f"{name}: {difference}"

@@ -9,6 +9,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from raddle.host.processes import Failure, map_apart
+from raddle.language import CompileError
+from raddle.model.work import Work
 from raddle.tuner._subject import Candidate, Subject
 from raddle.tuner._tree import Path
 
@@ -16,11 +18,23 @@ from raddle.tuner._tree import Path
 _MOST_CONSTANTS, _MOST_MAPPINGS = 400, 100
 
 
+def _is_step(subject: Subject, name: str, value: int) -> bool:
+    """Whether half of it takes more trips for the same work. Half a window takes fewer."""
+
+    def count_trips(works: list[Work]) -> float:
+        return sum(loop.trips for work in works for loop in work.loops)
+
+    try:
+        return count_trips(subject.count({name: value // 2})) > count_trips(subject.works)
+    except (CompileError, ValueError):
+        return False
+
+
 def _propose_space(subject: Subject, is_timed: bool) -> dict[str, list[Any]]:
-    """Consts that look like the extents of tiles, or the library's tiles, and some mappings."""
+    """Consts that are steps of the grid or of a loop, or the library's tiles, and some mappings."""
     space: dict[str, list[Any]] = dict(subject.offered)
     for name, value in {} if subject.callee._is_library else subject.constants.items():
-        if type(value) is int and value > 0 and value % 16 == 0:
+        if type(value) is int and value % 16 == 0 and _is_step(subject, name, value):
             space[name] = [value, value // 2, value * 2]
     if not any(work.dots for work in subject.works):
         return space | {"groups": [None, 1, 2, 4]}

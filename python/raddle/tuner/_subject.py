@@ -75,7 +75,7 @@ class Subject:
 
     def guess(self, works: list[Work], mapping: dict[str, Any]) -> float:
         """The seconds, before compiling. Infinite if it cannot fit, or would leave out work."""
-        if find_omission(self.works, works):
+        if _leaves_out_work(self.works, works):
             return math.inf
         return sum(
             estimate(work, self.chip, mapping if work.kernel == self.kernel else {}).seconds
@@ -100,8 +100,8 @@ class Subject:
         return [mapping.to_dict() | values for mapping in kernel.optima(4)[1:]]
 
 
-def find_omission(given: list[Work], works: list[Work]) -> str | None:
-    """An array that the given call covers and this one does not, as with too narrow a tile."""
+def _leaves_out_work(given: list[Work], works: list[Work]) -> bool:
+    """Whether the given call covers an array that this one does not, as with too narrow a tile."""
 
     def cover(launches: list[Work]) -> dict[Any, float]:
         return {
@@ -113,7 +113,4 @@ def find_omission(given: list[Work], works: list[Work]) -> str | None:
         }
 
     before, after = cover(given), cover(works)
-    for key in before.keys() & after.keys():
-        if before[key] > 0.9999 > after[key]:
-            return f"it leaves out a part of `{key[1]}` at shape {key[2]}"
-    return None
+    return any(before[key] > 0.9999 > after[key] for key in before.keys() & after.keys())

@@ -65,6 +65,7 @@ class _Keeper:
             with contextlib.suppress(ValueError):
                 candidate = (mapping.to_dict() if mapping else {}) | earlier.choice.values
                 search.proposed.append(subject.adopt(candidate))
+                search.step(1)
 
     def keep(self, *, is_final: bool = False) -> None:
         best = self._search.best
@@ -147,7 +148,7 @@ def tune(
             search.propose_optima()
             spend(budget)
             search.break_tie()
-        keeper.keep(is_final=not search.proposed)
+        keeper.keep(is_final=True)
 
     if not gpu:
         search.notes.append(
