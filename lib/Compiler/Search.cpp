@@ -166,7 +166,7 @@ static AttemptPtr avoidSpills(const VariantRequest &request, AttemptPtr best) {
 }
 
 /// The next simpler mapping after an attempt that failed, with the reason, if there is one.
-static AttemptPtr retreat(const VariantRequest &request, const Attempt &failed) {
+static AttemptPtr retreat(const VariantRequest &request, const Mapping &asked, const Attempt &failed) {
   Mapping mapping = failed.mapping;
   std::string what;
   if (failed.refuted)
@@ -178,6 +178,12 @@ static AttemptPtr retreat(const VariantRequest &request, const Attempt &failed) 
              !isParticular(mapping)) {
     mapping.specialize = false;
     what = " runs as one role, because the protocol of its roles was not proved: ";
+  } else if (request.target.hasTensorMemory() && !mapping.registerOperands &&
+             !isParticular(mapping) && StringRef(failed.getError().str()).contains("shared memory")) {
+    // Operands of one type take turns in a ring, which the estimate of their room leaves out.
+    mapping.registerOperands = true;
+    mapping.solve = asked.solve;
+    return std::make_unique<Attempt>(request, mapping);
   } else {
     return nullptr;
   }
@@ -198,7 +204,7 @@ AttemptPtr raddle::compileVariant(const VariantRequest &request, const Mapping &
 
   while (failed(status) || attempt->refuted || failed(attempt->prove()) ||
          failed(attempt->finish())) {
-    AttemptPtr simpler = retreat(request, *attempt);
+    AttemptPtr simpler = retreat(request, mapping, *attempt);
     if (!simpler) {
       attempt->publish();
       return nullptr;

@@ -60,6 +60,10 @@ def _list_features(target: str, artifacts: dict[str, bytes]) -> frozenset[str]:
     return frozenset(f"{target}: {feature}" for feature in features)
 
 
+def compile_source(source: str, options: dict[str, Any]) -> tuple[str | None, dict[str, bytes]]:
+    return Toolchain.current().compiler.compile(source.encode(), json.dumps(options))[:2]
+
+
 def check(
     source: str,
     inputs: Sequence[Any],
@@ -84,8 +88,8 @@ def check(
         done = subprocess.run(command, input=text, capture_output=True, text=True)
         assert done.returncode == 0, f"raddle-opt failed: {done.stderr}"
         text = done.stdout
-    options = json.dumps({"targets": [target], "mapping": mapping, "general": False})
-    error, artifacts, _ = Toolchain.current().compiler.compile(text.encode(), options)
+    options = {"targets": [target], "mapping": mapping, "general": False}
+    error, artifacts = compile_source(text, options)
     if error is not None:
         assert _REFUSALS.search(error), f"it does not compile: {error}"
         return Outcome(error, frozenset())

@@ -179,3 +179,21 @@ def test_corrupt_bundle(load, tmp_path, out):
     (tmp_path / "bad.rdl").write_bytes(content)
     result = run_into(out, tmp_path / "bad.rdl", "emulator", ["8x8xbf16"] * 3)
     assert_refused(result, out, "checksum")
+
+
+def in_kernel(body):
+    return f"func.func @k(%p: i1) {{\n{body}\nreturn\n}}"
+
+
+TOO_LARGE = {
+    "larger than 64 MiB": lambda: " " * (65 << 20),
+    "nests brackets more than 256 deep": lambda: in_kernel("scf.if %p {" * 10**5 + "}" * 10**5),
+    "nest more than 32 deep": lambda: in_kernel("scf.if %p {" * 33 + "}" * 33),
+    "more than 50000 ops": lambda: in_kernel("arith.xori %p, %p : i1\n" * 50001),
+}
+
+
+@pytest.mark.parametrize("message", TOO_LARGE)
+def test_a_source_beyond_the_limits(tmp_path, out, message):
+    (tmp_path / "k.mlir").write_text(TOO_LARGE[message]())
+    assert_refused(compile_into(out, tmp_path / "k.mlir"), out, message)

@@ -197,6 +197,22 @@ def test_operands_that_are_made_before_the_loop(columns, solve):
     np.testing.assert_array_equal(out, left @ B.astype(np.float32))
 
 
+def test_a_chain_of_layers_passes_its_operands_through_tensor_memory():
+    @rd.kernel
+    def layers(a: rd.Array, w: rd.Array, c: rd.Array):
+        for m in rd.grid(a.shape[0], step=128):
+            x = a.load((m, 0), (128, 128))
+            for i in rd.static_range(4):
+                x = rd.minimum(abs(x @ w[i].load((0, 0), (128, 128))), 9).astype(a.dtype)
+            c.store((m, 0), x)
+
+    weights, expected = integers((4, 128, 128), -1, 2, np.float16), A[:, :128].astype(np.float32)
+    layers(A, weights, out := poisoned(PRODUCT.shape, np.float16))
+    for w in weights:
+        expected = np.minimum(abs(expected @ w), 9)
+    np.testing.assert_array_equal(out, expected)
+
+
 def test_dots_that_depend_on_a_tile_stay_in_its_role():
     @rd.kernel
     def until_large(a: rd.Array, b: rd.Array, c: rd.Array):

@@ -20,6 +20,7 @@ using namespace raddle::tilegpu;
 /// No chip holds a tile of more elements or axes; the bounds keep later arithmetic from overflow.
 static constexpr int64_t kMaxTileElements = int64_t{1} << 22;
 static constexpr int64_t kMaxRank = 8;
+static constexpr int64_t kMaxOps = 50000, kMaxNesting = 32;
 
 static LogicalResult checkParameter(BlockArgument parameter) {
   auto fail = [&] {
@@ -165,6 +166,23 @@ LogicalResult tilegpu::checkKernel(func::FuncOp kernel) {
   return result.wasInterrupted() ? failure() : checkGrid(kernel);
 }
 
+/// Later passes copy code, so this is for the source alone.
+static LogicalResult checkSize(func::FuncOp kernel) {
+  int64_t ops = 0;
+  WalkResult result = kernel.getBody().walk<WalkOrder::PreOrder>([&](Operation *op) -> WalkResult {
+    if (++ops > kMaxOps)
+      return op->emitError("the kernel has more than ")
+             << kMaxOps << " ops; use a loop in place of unrolled code";
+    int64_t depth = 0;
+    for (Operation *outer = op; op->getNumRegions() && outer != kernel; outer = outer->getParentOp())
+      ++depth;
+    if (depth > kMaxNesting)
+      return op->emitError("grids, loops and conditions nest more than ") << kMaxNesting << " deep";
+    return success();
+  });
+  return failure(result.wasInterrupted());
+}
+
 static MemRefType getClass(MemRefType array, bool general) {
   MLIRContext *context = array.getContext();
   SmallVector<int64_t> strides(array.getRank(), ShapedType::kDynamic);
@@ -240,7 +258,7 @@ struct Configure : tilegpu::impl::TileGPUConfigurePassBase<Configure> {
           << own.getValue() << ", and cannot be compiled for " << chip->name;
       return signalPassFailure();
     }
-    if (failed(checkKernel(kernel)) || (!chip->hasRoles() && failed(fitToOneRole(kernel, *chip))))
+    if (failed(checkSize(kernel)) || failed(checkKernel(kernel)) || (!chip->hasRoles() && failed(fitToOneRole(kernel, *chip))))
       return signalPassFailure();
     if (chip->hasTensorMemory())
       dropTurns(kernel, *chip);
