@@ -64,7 +64,7 @@ def plan(kernels: Sequence[Kernel]) -> tuple[list[Case], dict[str, tuple[Kernel,
 def compile_bundle(
     compiler: Path, name: str, source: str, target: str, mapping: Mapping, bundle: Path
 ) -> Any:
-    """Gives the report, or None if the mapping asks for an optimum past the last that the kernel has."""
+    """Gives the report, or None if the mapping asks for an optimum past the kernel's last."""
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, f"{name}.mlir").write_text(source)
 

@@ -18,7 +18,9 @@ def _describe(work: Any, name: str, operand: Operand) -> Any:
 
 
 def add_model(case: Case, source: str, report: dict[str, Any]) -> Case:
-    chips, times, work = (importlib.import_module(f"raddle.model.{m}") for m in ("chips", "times", "work"))
+    chips, times, work = (
+        importlib.import_module(f"raddle.model.{m}") for m in ("chips", "times", "work")
+    )
     operands = [_describe(work, str(index), each) for index, each in enumerate(case.operands)]
     counted, chip = work.count_source(case.kernel, source, operands), chips.find_chip(case.target)
     return dataclasses.replace(

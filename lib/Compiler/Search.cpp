@@ -166,7 +166,8 @@ static AttemptPtr avoidSpills(const VariantRequest &request, AttemptPtr best) {
 }
 
 /// The next simpler mapping after an attempt that failed, with the reason, if there is one.
-static AttemptPtr retreat(const VariantRequest &request, const Mapping &asked, const Attempt &failed) {
+static AttemptPtr retreat(const VariantRequest &request, const Mapping &asked,
+                          const Attempt &failed) {
   Mapping mapping = failed.mapping;
   std::string what;
   if (failed.refuted)
@@ -179,7 +180,8 @@ static AttemptPtr retreat(const VariantRequest &request, const Mapping &asked, c
     mapping.specialize = false;
     what = " runs as one role, because the protocol of its roles was not proved: ";
   } else if (request.target.hasTensorMemory() && !mapping.registerOperands &&
-             !isParticular(mapping) && StringRef(failed.getError().str()).contains("shared memory")) {
+             !isParticular(mapping) &&
+             StringRef(failed.getError().str()).contains("shared memory")) {
     // Operands of one type take turns in a ring, which the estimate of their room leaves out.
     mapping.registerOperands = true;
     mapping.solve = asked.solve;

@@ -1,5 +1,6 @@
 """Runs one case on the interpreter and on the emulator, and tells what of the compiler it met."""
 
+import itertools
 import json
 import linecache
 import re
@@ -51,12 +52,14 @@ def _define(source: str) -> rd.Kernel:
 
 
 def _list_features(target: str, artifacts: dict[str, bytes]) -> frozenset[str]:
-    """Pairs of neighbouring ops after scheduling, the instructions, and the reasons of fallbacks."""
+    """Pairs of neighbouring ops after scheduling, instructions, and the reasons of fallbacks."""
     ops = re.findall(r"\b(?:tile|tilegpu|aref|scf)\.(?!place)\w+", artifacts["aref"].decode())
     code = artifacts.get("ptx") or artifacts["amdgcn"]
-    features = [*map(" ".join, zip(ops, ops[1:], strict=False))]
+    features = [*map(" ".join, itertools.pairwise(ops))]
     features += re.findall(r"(?m)^\t(?:@\S+ )?([a-z][\w.:]+)", code.decode())
-    features += [re.sub(r"\d+", "", f["reason"]) for f in json.loads(artifacts["report"])["fallbacks"]]
+    features += [
+        re.sub(r"\d+", "", f["reason"]) for f in json.loads(artifacts["report"])["fallbacks"]
+    ]
     return frozenset(f"{target}: {feature}" for feature in features)
 
 
@@ -84,7 +87,11 @@ def check(
     [launch] = Trace("kernel", rd.Target.named(target)).run(kernel, described).launches
     text = launch.translation.text(decode_classes(launch.example_classes()))
     if passes:
-        command = [str(BUILD / "bin" / "raddle-opt"), "--mlir-print-debuginfo", *(f"-{p}" for p in passes)]
+        command = [
+            str(BUILD / "bin" / "raddle-opt"),
+            "--mlir-print-debuginfo",
+            *(f"-{p}" for p in passes),
+        ]
         done = subprocess.run(command, input=text, capture_output=True, text=True)
         assert done.returncode == 0, f"raddle-opt failed: {done.stderr}"
         text = done.stdout

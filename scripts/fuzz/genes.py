@@ -84,7 +84,11 @@ def _mutate_body(draw: random.Random, body: tuple[Gene, ...], depth: int) -> tup
 
 def mutate(draw: random.Random, genome: Genome, target: str) -> Genome:
     """The program always changes, and the rest may."""
-    others = {"seed": draw.getrandbits(32), "passes": _draw_passes(draw), "mapping": _draw_mapping(draw)}
+    others = {
+        "seed": draw.getrandbits(32),
+        "passes": _draw_passes(draw),
+        "mapping": _draw_mapping(draw),
+    }
     changes = {name: value for name, value in others.items() if draw.random() < 0.4}
     return genome.but(body=_mutate_body(draw, genome.body, 0), target=target, **changes)
 

@@ -107,7 +107,9 @@ class _Writer:
         """A tile that is there, the transpose of one, or a new load."""
         known = self.tiles + [Tile(name, own, "float32", _SUM) for own, name in self.sums.items()]
         found = [tile for tile in known if tile.shape == shape]
-        found += [t._replace(text=f"{t.text}.T", shape=shape) for t in known if t.shape == shape[::-1]]
+        found += [
+            t._replace(text=f"{t.text}.T", shape=shape) for t in known if t.shape == shape[::-1]
+        ]
         kind = self.draw.random()
         if found and kind < (0.75 if index is None else 0.35):
             return found[0] if kind < 0.1 else self.draw.choice(found)
@@ -136,7 +138,9 @@ class _Writer:
     def elementwise(self, shape: Shape) -> Tile:
         a = self.number(shape, most=8)
         b, (rows, columns) = self.number(shape, a.dtype, 8).text, shape
-        mask = f"m + rd.arange({rows})[:, None] >= {self.offset('n', columns)} + rd.arange({columns})"
+        mask = (
+            f"m + rd.arange({rows})[:, None] >= {self.offset('n', columns)} + rd.arange({columns})"
+        )
         forms = ["({a} + {b})", "({a} * {b})", "rd.maximum({a}, {b})", "abs({a} - {b})"]
         forms += ["rd.where({a} < {b}, {a}, 2)", f"rd.where({mask}, {{a}}, 0)"]
         forms += ["({a} // 2)", "({a} % 3)"] if "int" in a.dtype else ["rd.floor({a} / 2)"]
@@ -145,7 +149,9 @@ class _Writer:
     def along_axis(self, shape: Shape) -> Tile:
         a, axis = self.number(shape, self.draw.choice(["float32", "int32"])), self.draw.randrange(2)
         other = self.number(shape, a.dtype).text
-        forms = [f"(rd.{f}({a.text}, {axis}, keepdims=True) + {other})" for f in ("sum", "max", "min")]
+        forms = [
+            f"(rd.{f}({a.text}, {axis}, keepdims=True) + {other})" for f in ("sum", "max", "min")
+        ]
         forms += [f"rd.cumsum({a.text}, {axis})"]
         forms += [f"rd.sort({a.text}, {axis})"] if shape[0] * shape[1] <= 1024 else []
         return a._replace(text=self.draw.choice(forms), bound=SMALL * (shape[axis] + 1))
@@ -163,7 +169,9 @@ class _Writer:
             self.line(f"{(array := self.name('local'))} = rd.local({shape}, rd.float32, 1)")
         value = self.cast(self.pick(shape), "float32", SMALL).text
         self.line(f"{array}.store(({self.draw.choice([0, 0, 8])}, 0), {value})")
-        return Tile(f"{array}.load((0, {self.draw.choice([0, 0, 4])}), {shape})", shape, "float32", SMALL)
+        return Tile(
+            f"{array}.load((0, {self.draw.choice([0, 0, 4])}), {shape})", shape, "float32", SMALL
+        )
 
     # Statements.
 
@@ -189,7 +197,13 @@ class _Writer:
     def control(self, body: tuple[Gene, ...]) -> None:
         draw, counter = self.draw, self.name("i")
         last = self.counters[-1] if self.counters else "g"
-        bounds = ["count"] * 4 + ["3", f"steps[{last}]", "g + 1", "1, count, 2", "count - 1, -1, -1"]
+        bounds = ["count"] * 4 + [
+            "3",
+            f"steps[{last}]",
+            "g + 1",
+            "1, count, 2",
+            "count - 1, -1, -1",
+        ]
         bounds += [f"{last}, count", "rd.max(steps.load(g, 2))"]
         conditions = [f"steps[{last}] > 1", f"{last} % 2 == 0", "count > 2"]
         conditions += [f"rd.max({self.number(self.shape(), 'float32').text}) > 2"]
@@ -223,7 +237,9 @@ class _Writer:
                 self.accumulate(tile)
                 continue
             slot = f"results[{self.draw.randrange(3, SLOTS)}]"
-            method = self.draw.choice(["shared.add", f"{slot}.add", f"{slot}.store", f"{slot}.store"])
+            method = self.draw.choice(
+                ["shared.add", f"{slot}.add", f"{slot}.store", f"{slot}.store"]
+            )
             self.line(f"{method}((0, 0), {self.cast(tile, 'float32', _TERM).text})")
         del self.tiles[count:]
 
@@ -232,7 +248,9 @@ def write_program(genome: Genome) -> Program:
     writer = _Writer(genome.seed)
     writer.block(genome.body)
     (rows, columns, _), sums = writer.extents, writer.sums.items()
-    arrays = ", ".join(f"{name}: rd.Array" for name in "x0 x1 x2 rows steps out kept shared".split())
+    arrays = ", ".join(
+        f"{name}: rd.Array" for name in ["x0", "x1", "x2", "rows", "steps", "out", "kept", "shared"]
+    )
     lines = [
         f"def kernel({arrays}, count: int):",
         "    for g, h in rd.grid(out.shape[:2]):",

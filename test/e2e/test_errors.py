@@ -182,7 +182,9 @@ def test_corrupt_bundle(load, tmp_path, out):
 
 
 def in_kernel(body):
-    return f"func.func @k(%p: i1) {{\n{body}\nreturn\n}}"
+    return (
+        f"func.func @k(%p: i1, %n: index) {{ tile.grid (%i) in (%n) step [1] {{{body}}} return\n}}"
+    )
 
 
 TOO_LARGE = {

@@ -19,7 +19,7 @@ def test_a_wrong_result_is_found_and_shrunk_to_a_test(tmp_path, monkeypatch, cap
 
     monkeypatch.setattr(checking, "compile_source", compile_wrongly)
     assert fuzz.main(["--seed=1", "--programs=3", "--target=gfx950", f"--out={tmp_path}"]) == 1
-    written = runpy.run_path(str(min(tmp_path.iterdir())))
+    written = runpy.run_path(str(min(tmp_path.glob("*.py"))))
     assert written["SOURCE"].count("\n") <= 8
     with pytest.raises(AssertionError, match="wrong result"):
         next(test for name, test in written.items() if name.startswith("test_"))()

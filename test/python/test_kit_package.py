@@ -19,13 +19,13 @@ PROGRAM = """
     (kit / "python/raddle/lib/libraddle.so.1").symlink_to(sys.argv[1])
     if sys.argv[2] == "checks":
         import torch
-        with rd.emulate(sms=2):
+        with rd.emulate():
             torch_checks.compiled(torch, rd, "cpu")
             torch_checks.opcheck(torch, rd, "cpu")
     else:
         import numpy as np
         x = np.ones((torch_checks.ROWS[1], torch_checks.SIZE), rd.bfloat16.numpy)
-        with rd.emulate(sms=2):
+        with rd.emulate():
             assert (rd.ops.matmul(x, x[: torch_checks.SIZE].copy()) == torch_checks.SIZE).all()
             assert (rd.ops.softmax(x) == 1 / torch_checks.SIZE).all()
 """

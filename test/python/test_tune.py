@@ -104,7 +104,7 @@ def test_a_warm_call_takes_up_a_new_result_and_leaves_it_outside_its_class():
     with rd.emulate():
         saved(x := np.ones((520, 20), np.float32), y := poisoned(x.shape))
         assert_equal(y, 2 * x)
-        with pytest.raises(ValueError, match="requires"):
+        with pytest.raises(ValueError, match="compiled on a condition"):
             saved(np.ones((600, 60), np.float32), poisoned((600, 60)))
 
 
@@ -218,9 +218,8 @@ def test_a_proposer_acts_on_findings():
         if "last_wave" in [finding.kind for finding in trial.findings]:
             yield {"ROWS": trial.candidate.get("ROWS", 512) // 2}
 
-    few = [rd.Spec((1 << 13, 48), rd.float32)] * 2
-    result = rd.tune(scale, *few, space={}, propose=shrink, save=False)
-    assert result.values == {"ROWS": 128} and result.path is None
+    result = rd.tune(scale, *ROWS, space={}, propose=shrink, save=False)
+    assert result.values == {"ROWS": 256} and result.path is None
 
 
 def test_a_result_of_version_1_is_read_and_a_bad_one_is_only_skipped(results):

@@ -106,7 +106,9 @@ def find_measured(counters: dict[str, float], facts: Facts) -> Iterator[Finding]
         size = counters[_WARPS], "% of its threads", "measured"
         message = "a processor had few warps active, for want of registers or shared memory"
         yield Finding("occupancy", file, line, message, *size, OCCUPANCY_REMEDY)
-    if (again := counters[_BYTES] - bound.seconds * facts.chip.bytes_per_second) > _NOTABLE * counters[_BYTES]:
+    if (
+        again := counters[_BYTES] - bound.seconds * facts.chip.bytes_per_second
+    ) > _NOTABLE * counters[_BYTES]:
         message = "the cache did not keep what the kernel used again"
         remedy = "enlarge the tile, or change the mapping's `order`"
         size = again, "bytes moved again", "measured"

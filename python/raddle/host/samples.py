@@ -76,7 +76,9 @@ def resize_axes(
             return leaf
         shape = (*map(leading, leaf.shape[:-1]), *map(last, leaf.shape[-1:]))
         order = _order_axes(leaf)
-        strides = [math.prod(shape[a] for a in order[order.index(i) + 1 :]) for i in range(len(shape))]
+        strides = [
+            math.prod(shape[a] for a in order[order.index(i) + 1 :]) for i in range(len(shape))
+        ]
         return leaf._replace(shape=shape, strides=tuple(strides))
 
     return map_leaves(resize, list(described))

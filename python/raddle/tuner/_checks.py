@@ -36,7 +36,7 @@ _CASES = [
     ("awkward sizes", 1, 0, 1),
 ]
 _LONGER = 272, 1040
-# Above these many multiply-adds or elements moved, a run takes too long. An axis may then be this short.
+# Above these many multiply-adds or elements moved, a run takes too long. Axes are then cut short.
 _MOST_PRODUCTS, _MOST_ELEMENTS, _SHORT = 3e9, 3e7, 40
 # By the bits of the coarsest float: a few of its last places, as a share of an array's largest.
 _TOLERANCES = {"float64": 2**-40, "float32": 2**-14, "float16": 2**-8}
@@ -93,7 +93,9 @@ class Checks:
         # The callee may refuse to have its tied extents trimmed, or its long ones cut so short.
         tries = [(length, trim), (length, 0), *((n, 0) for n in _LONGER if n > length)]
         for each in dict.fromkeys(tries):
-            arguments = self._make(self._subject.described, Sizes(self._subject.described, *each), factor)
+            arguments = self._make(
+                self._subject.described, Sizes(self._subject.described, *each), factor
+            )
             try:
                 return self._expect(name, arguments)
             except ValueError as error:

@@ -41,7 +41,10 @@ static LogicalResult sizeTensorRings(ArrayRef<CreateOp> all, const Target &targe
            << target.matrix.columns - spare << " columns of tensor memory, " << -spare
            << " more than the " << target.matrix.columns << " that " << target.name
            << " has; the largest part is the ring of this tile, with " << largest.getDepth()
-           << " x " << getColumns(largest) << " columns; use narrower tiles, since each started " << target.matrix.m << " rows take all their columns, or give sums that follow each other one shape, so that they share";
+           << " x " << getColumns(largest) << " columns; use narrower tiles, since each started "
+           << target.matrix.m
+           << " rows take all their columns, or give sums that follow each other one shape, so "
+              "that they share";
   }
   for (bool wished : {true, false}) {
     for (CreateOp ring : rings) {

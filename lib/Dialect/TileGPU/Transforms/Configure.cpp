@@ -174,7 +174,8 @@ static LogicalResult checkSize(func::FuncOp kernel) {
       return op->emitError("the kernel has more than ")
              << kMaxOps << " ops; use a loop in place of unrolled code";
     int64_t depth = 0;
-    for (Operation *outer = op; op->getNumRegions() && outer != kernel; outer = outer->getParentOp())
+    for (Operation *outer = op; op->getNumRegions() && outer != kernel;
+         outer = outer->getParentOp())
       ++depth;
     if (depth > kMaxNesting)
       return op->emitError("grids, loops and conditions nest more than ") << kMaxNesting << " deep";
@@ -258,7 +259,8 @@ struct Configure : tilegpu::impl::TileGPUConfigurePassBase<Configure> {
           << own.getValue() << ", and cannot be compiled for " << chip->name;
       return signalPassFailure();
     }
-    if (failed(checkSize(kernel)) || failed(checkKernel(kernel)) || (!chip->hasRoles() && failed(fitToOneRole(kernel, *chip))))
+    if (failed(checkSize(kernel)) || failed(checkKernel(kernel)) ||
+        (!chip->hasRoles() && failed(fitToOneRole(kernel, *chip))))
       return signalPassFailure();
     if (chip->hasTensorMemory())
       dropTurns(kernel, *chip);
