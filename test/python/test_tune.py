@@ -218,7 +218,8 @@ def test_a_proposer_acts_on_findings():
         if "last_wave" in [finding.kind for finding in trial.findings]:
             yield {"ROWS": trial.candidate.get("ROWS", 512) // 2}
 
-    result = rd.tune(scale, *ROWS, space={}, propose=shrink, save=False)
+    few = [rd.Spec((1 << 13, 48), rd.float32)] * 2
+    result = rd.tune(scale, *few, space={}, propose=shrink, save=False)
     assert result.values == {"ROWS": 256} and result.path is None
 
 
