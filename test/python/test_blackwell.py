@@ -1,6 +1,7 @@
 """What is particular to sums in tensor memory: their roles, their rings and their machine code."""
 
 import functools
+import itertools
 
 import numpy as np
 import pytest
@@ -211,6 +212,26 @@ def test_a_chain_of_layers_passes_its_operands_through_tensor_memory():
     for w in weights:
         expected = np.minimum(abs(expected @ w), 9)
     np.testing.assert_array_equal(out, expected)
+
+
+@pytest.mark.parametrize("ends", [[64, 0, 320], [0, 0, 0], [0, 128, 0]], ids=str)
+def test_a_sum_stays_through_nested_loops(ends):
+    @rd.kernel
+    def nested(a: rd.Array, b: rd.Array, ends: rd.Array, c: rd.Array):
+        for m in rd.grid(a.shape[0], step=128):
+            acc = rd.full((128, 128), 3.0)
+            for i in range(ends.shape[0]):
+                for k in range(0, ends[i], 64):
+                    acc += a.load((m, k), (128, 64)) @ b.load((k, 0), (64, 128))
+            c.store((m, 0), acc)
+
+    nested(A, B, np.int32(ends), out := poisoned(PRODUCT.shape))
+    np.testing.assert_array_equal(out, 3 + sum(A[:, :n].astype(np.float32) @ B[:n] for n in ends))
+    [kernel] = rd.compile(nested, A, B, np.int32(ends), out, target=TARGET)
+    lines = kernel.asm["aref"].splitlines()
+    # It is opened in the grid's loop, before the two others.
+    before = itertools.takewhile(lambda line: "tilegpu.open" not in line, lines)
+    assert sum("scf.for" in line for line in before) == 3 + 1
 
 
 def test_dots_that_depend_on_a_tile_stay_in_its_role():

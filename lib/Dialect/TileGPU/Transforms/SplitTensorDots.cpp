@@ -95,26 +95,76 @@ void Splitter::rewriteTensorDot(tile::DotOp dot) {
   primary[dot] = convert(readTotal(builder, total), layouts.get(dot));
 }
 
-static void carrySum(scf::ForOp loop, BlockArgument variable) {
-  OpOperand *next = loop.getTiedLoopYieldedValue(variable), *init = loop.getTiedLoopInit(variable);
-  std::optional<Total> total = findTotal(next->get());
-  if (!total || total->base != variable || !variable.hasOneUse() || !next->get().hasOneUse() ||
-      total->close->getBlock() != loop.getBody())
-    return;
-  Value first = total->close.getSum();
-  while (auto dot = first.getDefiningOp<TensorDotOp>())
-    first = dot.getAcc();
+/// The total that `tile` is if its loop ran, and whether that did; null if it always does. Where it
+/// did not, the tile is the total's base.
+static std::optional<std::pair<Total, Value>> findGuardedTotal(Value tile) {
+  auto guard = tile.getDefiningOp<scf::IfOp>();
+  if (!guard) {
+    std::optional<Total> total = findTotal(tile);
+    return total ? std::optional(std::pair(*total, Value())) : std::nullopt;
+  }
+  // An arm of the program's own has its dots inside it.
+  Operation *add = guard.thenYield().getOperand(0).getDefiningOp();
+  if (guard.getNumResults() != 1 || !isa_and_present<arith::AddFOp, arith::AddIOp>(add) ||
+      guard.thenBlock()->getOperations().size() != 3 || !llvm::hasSingleElement(*guard.elseBlock()))
+    return std::nullopt;
+  auto read = add->getOperand(1).getDefiningOp<ReadOp>();
+  auto close = read ? read.getSource().getDefiningOp<CloseOp>() : nullptr;
+  if (!close || read->getParentOp() != guard || !close.getSum().getDefiningOp<scf::ForOp>() ||
+      add->getOperand(0) != guard.elseYield().getOperand(0))
+    return std::nullopt;
+  return std::pair(Total{add->getOperand(0), close}, guard.getCondition());
+}
+
+/// Gives the loop, which it may replace.
+static scf::ForOp carrySum(scf::ForOp loop, size_t index) {
+  BlockArgument variable = loop.getRegionIterArgs()[index];
+  OpOperand *next = loop.getTiedLoopYieldedValue(variable);
+  std::optional<std::pair<Total, Value>> found = findGuardedTotal(next->get());
+  if (!found)
+    return loop;
+  Total total = found->first;
+  Value innerRan = found->second;
+  if (total.base != variable || !variable.hasNUses(innerRan ? 2 : 1) || !next->get().hasOneUse() ||
+      total.close->getBlock() != loop.getBody() || !total.close->hasOneUse())
+    return loop;
+  Value first = total.close.getSum();
+  while (isa_and_present<TensorDotOp, scf::ForOp>(first.getDefiningOp()))
+    first = first.getDefiningOp<scf::ForOp>() ? getMergedValues(first).back()
+                                              : first.getDefiningOp<TensorDotOp>().getAcc();
   auto open = first.getDefiningOp<OpenOp>();
   if (!open || open->getBlock() != loop.getBody())
-    return;
+    return loop;
 
-  Operation *add = next->get().getDefiningOp(), *read = add->getOperand(1).getDefiningOp();
-  CloseOp close = total->close;
+  // A loop in which no dot runs leaves the sum unwritten.
+  IRRewriter rewriter(loop);
+  Value ran;
+  if (innerRan) {
+    Value never = arith::ConstantOp::create(rewriter, loop.getLoc(), rewriter.getBoolAttr(false));
+    auto note = [&](OpBuilder &body, Location loc, ArrayRef<BlockArgument> sofar) {
+      return SmallVector<Value>{arith::OrIOp::create(body, loc, sofar.front(), innerRan)};
+    };
+    loop = cast<scf::ForOp>(**cast<LoopLikeOpInterface>(*loop).replaceWithAdditionalYields(
+        rewriter, never, /*replaceInitOperandUsesInLoop=*/false, note));
+    variable = loop.getRegionIterArgs()[index];
+    next = loop.getTiedLoopYieldedValue(variable);
+    ran = loop.getResults().back();
+  } else {
+    auto less = loop.getUnsignedCmp() ? arith::CmpIPredicate::ult : arith::CmpIPredicate::slt;
+    ran = rewriter.createOrFold<arith::CmpIOp>(loop.getLoc(), less, loop.getLowerBound(),
+                                               loop.getUpperBound());
+  }
+
+  Operation *old = next->get().getDefiningOp();
+  Operation *read = innerRan ? nullptr : old->getOperand(1).getDefiningOp();
+  CloseOp close = total.close;
   next->set(close.getSum());
-  add->erase();
-  read->erase();
+  old->erase();
+  if (read)
+    read->erase();
   variable.setType(open.getType());
   open.replaceAllUsesWith(Value(variable));
+  OpOperand *init = loop.getTiedLoopInit(variable);
   Value base = init->get(), result = loop.getTiedLoopResult(variable);
   init->set(open);
   open->moveBefore(loop);
@@ -122,10 +172,7 @@ static void carrySum(scf::ForOp loop, BlockArgument variable) {
   for (Operation *op : {open.getOperation(), close.getOperation()})
     aref::setPlace(op, {aref::getPlace(op).role, {}, {}, {}, {}});
 
-  // A loop that does not run leaves the sum unwritten.
   ImplicitLocOpBuilder builder(close.getLoc(), close->getNextNode());
-  auto less = loop.getUnsignedCmp() ? arith::CmpIPredicate::ult : arith::CmpIPredicate::slt;
-  Value ran = builder.createOrFold<arith::CmpIOp>(less, loop.getLowerBound(), loop.getUpperBound());
   auto yieldTotal = [&](OpBuilder &arm, Location loc) {
     scf::YieldOp::create(arm, loc, readTotal(arm, {base, close}));
   };
@@ -136,15 +183,17 @@ static void carrySum(scf::ForOp loop, BlockArgument variable) {
           : scf::IfOp::create(builder, ran, yieldTotal, yieldBase).getResult(0));
   result.setType(open.getType());
   close.getSumMutable().assign(result);
+  return loop;
 }
 
+/// Inner loops come first, so that a sum can go on through the loops around them.
 void Splitter::carrySums() {
   SmallVector<scf::ForOp> loops;
   kernel.walk([&](scf::ForOp loop) { loops.push_back(loop); });
   for (scf::ForOp loop : loops)
     if (!loop->hasAttr(kWhileAttr))
-      for (BlockArgument variable : loop.getRegionIterArgs())
-        carrySum(loop, variable);
+      for (size_t index : llvm::seq<size_t>(loop.getNumRegionIterArgs()))
+        loop = carrySum(loop, index);
   IRRewriter rewriter(builder);
   (void)runRegionDCE(rewriter, kernel.getBody());
 }
