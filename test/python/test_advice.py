@@ -154,6 +154,13 @@ def test_uncoalesced_traffic():
     assert assert_remedied("uncoalesced", faulty, cured, "x.load").size == 3 * 4 * 8192**2
 
 
+def test_a_strided_array_costs_whole_sectors():
+    apart = rd.Spec((8192, 8192), rd.float32, (16384, 2))
+    faulty, cured = (rd.compile(copy, x, FLOATS[1], (16, 128))[0] for x in (apart, FLOATS[0]))
+    assert assert_remedied("uncoalesced", faulty, cured, "x.load").size == 4 * 8192**2
+    assert faulty.advise().modelled_seconds > 1.4 * cured.advise().modelled_seconds
+
+
 def test_occupancy():
     faulty, cured = (rd.compile(copy, *FLOATS, (16, 128), spare)[0] for spare in (40000, 1000))
     assert "shared memory" in assert_remedied("occupancy", faulty, cured, "def copy").message

@@ -79,6 +79,8 @@ def test_later_calls_of_the_same_class_use_the_result(results):
     assert json.loads(Path(result.path).read_text())["basis"] == "modelled"
 
     assert sum_of(matmul, *gemm(1024, 520, 800)) == "64x128"
+    assert "takes the result of rd.tune" in rd.compile(matmul, *gemm(1000, 1000, 1000)).explain()
+    assert sum_of(matmul, *gemm(1000, 1000, 1000), mapping=rd.Mapping()) == "128x256"
     assert sum_of(matmul, *gemm(1032, 1000, 1000)) == "128x256"
     assert sum_of(matmul, *gemm(1000, 1000, 1000), BK=32) == "128x256"
     assert sum_of(matmul, *gemm(1000, 1000, 1000), target="sm_80") == "128x256"
@@ -153,6 +155,21 @@ def test_a_const_that_means_something_is_neither_offered_nor_accepted():
     result = rd.tune(make_sliding(1), *line, propose=lambda _: [{"WINDOW": 512}], save=False)
     [shorter] = (trial for trial in result.trials if "WINDOW" in trial.candidate)
     assert "shape sweep: a result is off" in shorter.failure
+
+
+@rd.kernel
+def counted(ids: rd.Array, counts: rd.Array, weight: float, BINS: rd.Const = 1024):
+    for m in rd.grid(ids.shape[0], step=8):
+        hits = (ids.load(m, 8, -1)[:, None] == rd.arange(BINS)).astype(rd.float32)
+        counts.store(m, rd.sum(hits, 1) * weight)
+
+
+@pytest.mark.parametrize("weight", [1.0, 0.0])
+def test_a_const_that_only_data_or_a_float_shows_is_not_accepted(weight):
+    specs = rd.Spec(1 << 16, rd.int32), rd.Spec(1 << 16, rd.float32)
+    result = rd.tune(counted, *specs, weight, space={"BINS": [64, "many"]})
+    assert "shape sweep: a result is off" in result.trials[1].failure
+    assert "1 not compiled: with {'BINS': 'many'}" in str(result)
 
 
 def test_a_result_is_not_for_a_kernel_that_reads_other_numbers():

@@ -63,6 +63,7 @@ def advise(
     ]
     findings += analyse(facts := Facts(work, chip, report, bound, time))
     advice = Advice(chip.product, roofline, bound.limit, bound.seconds, time.seconds, findings)
+    advice.notes += [f"it takes the result of rd.tune in {path}" for path in launch.tuned_by]
     if not work.exact:
         advice.notes.append("a bound or a condition is read from memory, so the times are guesses")
     if bundle is None:

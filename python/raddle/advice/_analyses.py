@@ -56,6 +56,7 @@ def find_uncoalesced(facts: Facts) -> Iterator[Finding]:
                 f"a tile of `{name}` uses {SECTOR_BYTES / access.waste:.0f} bytes of each sector "
                 f"of {SECTOR_BYTES} that it moves",
                 *(wasted, "bytes moved in vain", "modelled"),
+                f"pass `{name}` with an axis of unit stride" if access.array.spread > 1 else
                 f"lengthen the tile along the axis of `{name}` that has unit stride, or store "
                 "that array with the tile's long axis contiguous",
             )
@@ -69,7 +70,7 @@ def find_repeated_traffic(facts: Facts) -> Iterator[Finding]:
     if not (is_starved or estimate.memory_seconds > (1 + _NOTABLE) * facts.bound.seconds):
         return
     for (array, writes), total in traffic.items():
-        if total - array.bytes > _NOTABLE * sum(traffic.values()):
+        if all(array.strides) and total - array.bytes > _NOTABLE * sum(traffic.values()):
             own = (a for a in work.accesses if (a.array, a.writes) == (array, writes))
             access = max(own, key=lambda each: each.bytes)
             yield Finding(
@@ -122,5 +123,8 @@ def analyse(facts: Facts) -> Iterator[Finding]:
     if facts.work.exact:
         yield from find_repeated_traffic(facts)
         yield from find_last_wave(facts)
-        if not is_memory_bound:
+        # Padding can keep even a kernel that needs only memory waiting for its dots.
+        estimate = facts.estimate
+        busy = facts.share_of_time(estimate.tile_cycles - estimate.stalled_cycles)
+        if not is_memory_bound or busy > estimate.memory_seconds / estimate.seconds + _NOTABLE:
             yield from find_padding(facts)

@@ -193,7 +193,8 @@ class Kernel(Launchable):
         mapping = mapping_for(self.__name__, trace.mappings)
         asked = [each for each in trace.mappings if not isinstance(each, tuned.SavedMappings)]
         untuned = mapping_for(self.__name__, asked) if len(asked) < len(trace.mappings) else None
-        trace.launches.append(Launch(translation, self._code, mapping, operands, untuned))
+        paths = [choice.path for choice in trace.tuned if choice.path]
+        trace.launches.append(Launch(translation, self._code, mapping, operands, untuned, paths))
 
     def _list_arrays(self, values: list[Any]) -> str:
         arrays = [

@@ -172,6 +172,9 @@ class CompiledFunction(_Shippable, list[CompiledKernel]):
         for kernel, trace in zip(self, traces, strict=False) if self._is_kernel else ():
             kernel._trace = trace if trace.has_tuned_constants else None
 
+    def advise(self, *, counters: bool = False) -> list[Advice]:
+        return [kernel.advise(counters=counters) for kernel in self]
+
     def explain(self, *, counters: bool = False) -> str:
         return _Text("\n".join(kernel.explain(counters=counters) for kernel in self))
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from raddle.dtypes import as_dtype
-from raddle.host.frameworks import TYPES, type_code
+from raddle.host.frameworks import TYPES, find_framework, type_code
 from raddle.host.signature import ArrayInput, ScalarInput
 from raddle.host.symbols import RuntimeFloat, example
 from raddle.host.tracing import Launch, map_leaves
@@ -19,7 +20,6 @@ from raddle.host.views import TracedArray
 # length counts batches or heads.
 _LONGEST_TIED, _LONGEST_BATCH = 256, 64
 _MOST_BATCHES = 4
-_INDICES = 64
 
 
 def list_leaves(described: Any, kind: Any) -> list[Any]:
@@ -88,7 +88,7 @@ def _order_axes(array: ArrayInput) -> list[int]:
     return sorted(range(len(array.shape)), key=lambda axis: -abs(array.strides[axis]))
 
 
-def make_inputs(described: Sequence[Any], resize: Callable[[int], int]) -> Any:
+def make_inputs(described: Sequence[Any], resize: Callable[[int], int], integers: int = 64) -> Any:
     """NumPy arrays in the example's types and orders. They are the same at every call."""
     made: dict[int, Any] = {}
 
@@ -104,7 +104,7 @@ def make_inputs(described: Sequence[Any], resize: Callable[[int], int]) -> Any:
             if dtype.is_float:
                 values = random.standard_normal(shape, np.float32)
             else:
-                values = random.integers(2 if dtype.name == "bool" else _INDICES, size=shape)  # type: ignore[assignment]
+                values = random.integers(2 if dtype.name == "bool" else min(integers, int(dtype.max) + 1), size=shape)  # type: ignore[assignment]
             made[leaf.first] = np.asarray(values).astype(dtype.numpy).transpose(np.argsort(order))
         return made[leaf.first]
 
@@ -118,3 +118,14 @@ def as_tensor(value: Any, device: str) -> Any:
 
     bits = torch.from_numpy(value.view(f"i{value.itemsize}"))
     return bits.view(getattr(torch, as_dtype(value.dtype).name)).to(device)
+
+
+def as_numpy(value: Any) -> Any:
+    """Any array on the host; a tensor on a GPU is copied."""
+    framework = find_framework(type(value))
+    if framework is None or isinstance(value, np.ndarray):
+        return value
+    if not framework.is_torch:
+        return np.from_dlpack(value)
+    integers = getattr(sys.modules["torch"], f"int{8 * value.element_size()}")
+    return value.detach().cpu().view(integers).numpy().view(as_dtype(value.dtype).numpy)

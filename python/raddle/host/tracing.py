@@ -38,6 +38,8 @@ class Launch:
     operands: list[Operand]  # one for each of the translation's parameters
     # The mapping without what rd.tune saved, if that is another.
     untuned: Mapping | None = None
+    # The files of the results that it takes.
+    tuned_by: Sequence[str] = ()
 
     def get_code(self, classes: bytes, targets: Sequence[str], general: bool = False) -> Code:
         try:
@@ -97,8 +99,8 @@ class Trace:
         self.result: Any = None
         self.reads = Reads()
         self.mappings: list[Mappings] = []
-        # For each call under way, the values that rd.tune gave it.
-        self.tuned: list[dict[str, Any]] = []
+        # For each call under way, what rd.tune gave it.
+        self.tuned: list[Choice] = []
         self.has_tuned_constants = False
         # For rd.tune: the outermost call, and the values that it offers beside its Consts.
         self.tuned_call: Call | None = None
@@ -180,10 +182,14 @@ class Trace:
 
     @contextlib.contextmanager
     def taking(self, callee: str, choice: Choice) -> Iterator[None]:
-        self.tuned.append(choice.values)
+        self.tuned.append(choice)
         try:
             with self.mapped(callee, choice.mappings or None):
                 yield
+        except Exception as error:
+            if choice.path:
+                error.add_note(f"{callee}() took the result of rd.tune in {choice.path}")
+            raise
         finally:
             self.tuned.pop()
 

@@ -32,6 +32,7 @@ VERSION = 1
 class Choice(NamedTuple):
     values: dict[str, Any]  # of Consts
     mappings: dict[str, Mapping]  # by kernel
+    path: str = ""  # of its file
 
 
 class SavedMappings(dict[str, Mapping]):
@@ -188,7 +189,7 @@ def read(path: str) -> Saved | None:
         mappings = {name: Mapping.from_dict(each) for name, each in found["mappings"].items()}
         limits = [int(limit) for limit in found["limits"]]
         return Saved(
-            found["call"], limits, Choice(values, mappings), found["seconds"], found["basis"]
+            found["call"], limits, Choice(values, mappings, path), found["seconds"], found["basis"]
         )
     except FileNotFoundError:
         return None
@@ -235,5 +236,5 @@ def find(callee: Launchable, trace: Trace, values: dict[str, Any]) -> Choice:
         binds = bool(saved.choice.values) and not callee._is_library
         if call.is_within(saved.limits, binds):
             trace.has_tuned_constants |= binds
-            return Choice(saved.choice.values, SavedMappings(saved.choice.mappings))
+            return saved.choice._replace(mappings=SavedMappings(saved.choice.mappings))
     return NOTHING

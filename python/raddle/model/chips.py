@@ -56,6 +56,8 @@ def uses_matrix_unit(itemsize: int, is_float: bool, is_fast: bool) -> bool:
 def find_chip(target: str) -> Chip:
     product, processors, gigahertz, terabytes, megabytes = _PRODUCTS[target]
     table = describe_targets()[target]
+    if target == "sm_86":  # its table is that of sm_80, whose code it runs at half the rate
+        table = table | {"rates": table["rates"] | {"matrix": table["rates"]["matrix"] // 2}}
     keys = "rates", "latencies", "shared_bytes", "registers", "matrix_rows", "has_roles"
     return Chip(
         *(product, processors, gigahertz * 1e9, terabytes * 1e12, megabytes << 20),

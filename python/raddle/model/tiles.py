@@ -43,7 +43,7 @@ def choose(
         offered = list(dict.fromkeys([*tiles, *others]))
         if len(trace.tuned) == 1:
             trace.offered["tile"] = offered
-        if (tuned := trace.tuned[-1].get("tile")) in offered:
+        if (tuned := trace.tuned[-1].values.get("tile")) in offered:
             return offered[offered.index(tuned)]
     if len(tiles) == 1:
         return tiles[0]

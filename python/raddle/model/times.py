@@ -118,10 +118,12 @@ class _Model:
         work, chip, loop = self.work, self.chip, self.work.loops[index]
         dots = [dot for dot in work.dots if dot.loop == index]
         is_innermost = not any(each.loop == index for each in work.loops)
+        period = 0
         for solved in self.report["loops"] if self.report and dots and is_innermost else ():
             if (solved["file"], solved["line"]) == (loop.file, loop.line) or index == 0:
-                return float(solved["ii"] * loop.trips)
+                period = solved["ii"]
         return max(
+            period * loop.trips,
             sum(count_issued(d, chip) / chip.dot_rate(d.bytes, d.is_float, d.fast) for d in dots),
             loop.arithmetic / chip.rates["arithmetic"],
             loop.transcendental / chip.rates["transcendental"],
@@ -165,7 +167,7 @@ class _Model:
         for (array, _), total in self.work.traffic().items():
             once = min(total, array.bytes)
             is_kept = array.bytes <= chip.cache_bytes / 2
-            moved += once if is_kept else max(once, total / math.sqrt(chip.processors))
+            moved += array.spread * (once if is_kept else max(once, total / math.sqrt(chip.processors)))
         return moved / chip.bytes_per_second
 
 

@@ -26,6 +26,13 @@ class Array(NamedTuple):
         pairs = zip(self.shape, self.strides, strict=True)
         return self.itemsize * math.prod(n if stride else min(n, 1) for n, stride in pairs)
 
+    @property
+    def spread(self) -> float:
+        """The bytes of whole sectors for each of its own, where its elements lie apart."""
+        pairs = zip(self.shape, self.strides, strict=True)
+        least = min((abs(stride) for n, stride in pairs if stride and n > 1), default=1)
+        return min(least, SECTOR_BYTES / self.itemsize)
+
 
 class Loop(NamedTuple):
     """The first is the grid. The counts of all these records are for the whole launch."""
@@ -73,6 +80,8 @@ class Access(NamedTuple):
         """The bytes that it moves for each that it needs, as memory moves whole sectors."""
         if self.box is None or self.elements == 1:
             return 1
+        if self.array.spread > 1:
+            return self.array.spread
         run, (_, shape, strides, itemsize) = 1, self.array
         for stride, length, extent in sorted(zip(map(abs, strides), self.box, shape, strict=True)):
             if stride == run:

@@ -15,7 +15,7 @@ from typing import Any
 
 from raddle.host.loading import Loaded
 from raddle.host.processes import Failure, describe_exit, python_environment
-from raddle.host.samples import list_leaves
+from raddle.host.samples import as_numpy, list_leaves
 from raddle.stopwatch import Stopwatch
 from raddle.tuner._checks import find_difference
 
@@ -36,13 +36,10 @@ class Bench:
         self._expected = self._run_once(Loaded(given))
 
     def _run_once(self, call: Loaded) -> list[Any]:
-        from raddle.dtypes import as_dtype
-
         torch = self._torch
         inputs = copy.deepcopy(self._inputs)  # which keeps their strides
         tensors = list_leaves([inputs, call(*inputs)], torch.Tensor)
-        flat = (x.cpu().contiguous().reshape(-1) for x in tensors)
-        return [x.view(torch.uint8).numpy().view(as_dtype(x.dtype).numpy) for x in flat]
+        return list(map(as_numpy, tensors))
 
     def seconds(self, bundle: bytes) -> float | Failure:
         call = Loaded(bundle)

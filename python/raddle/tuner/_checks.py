@@ -10,13 +10,15 @@ from typing import Any
 
 import numpy as np
 
+from raddle.benchmarking import find_gpu
 from raddle.dtypes import as_dtype
 from raddle.host import tuned
 from raddle.host.backends import emulate, interpret
 from raddle.host.callables import Function, Kernel
 from raddle.host.frameworks import TYPES
-from raddle.host.samples import Sizes, list_leaves, make_inputs, resize_axes
-from raddle.host.signature import ArrayInput
+from raddle.host.samples import Sizes, as_numpy, list_leaves, make_inputs, resize_axes
+from raddle.host.signature import ArrayInput, ScalarInput
+from raddle.host.spec import Spec
 from raddle.host.tracing import map_leaves
 from raddle.tuner._subject import Candidate, Subject
 
@@ -69,16 +71,25 @@ def find_difference(found: list[Any], expected: list[Any], tolerance: float) -> 
     return None
 
 
+def _move_float(leaf: Any) -> Any:
+    is_float = isinstance(leaf, ScalarInput) and isinstance(leaf.value, float)
+    return leaf._replace(value=1.5 * leaf.value + 0.75) if is_float else leaf
+
+
 class Checks:
-    def __init__(self, subject: Subject, inputs: Inputs | None, tolerance: float) -> None:
+    def __init__(self, subject: Subject, given: dict[str, Any], inputs: Inputs | None, tolerance: float) -> None:
+        """`given` has the call's own arguments, by name."""
         self._subject, self._inputs, self._tolerance = subject, inputs, tolerance
         # Sums in memory are made in any order.
         self._repeats_exactly = not any(a.adds for work in subject.works for a in work.accesses)
         self._cases = [self._prepare(*case) for case in _CASES]
+        # Random data may not reach what the caller's does. A GPU runs that itself.
+        is_real = not list_leaves(given, Spec) and not find_gpu(given)
+        self._given = given if is_real and self._is_affordable(subject.described) else None
 
-    def _make(self, described: Any, sizes: Resize, factor: float = 1) -> dict[str, Any]:
+    def _make(self, described: Any, sizes: Resize, factor: float = 1, integers: int = 64) -> dict[str, Any]:
         callee = self._subject.callee
-        arguments = dict(zip(callee._kinds, make_inputs(described, sizes), strict=True))
+        arguments = dict(zip(callee._kinds, make_inputs(described, sizes, integers), strict=True))
         if self._inputs:
             arguments |= zip(callee._kinds, self._inputs(sizes), strict=False)
 
@@ -115,7 +126,7 @@ class Checks:
         callee = (Kernel if isinstance(given, Kernel) else Function)(given._function)
         arrays = {id(x): copy.copy(x) for x in list_leaves(arguments, np.ndarray)}
         own = map_leaves(lambda leaf: arrays.get(id(leaf), leaf), arguments)
-        positional = [own.pop(p.name) for p in given._parameters if p.kind is not p.KEYWORD_ONLY]
+        positional = [own.pop(p.name) for p in given._parameters if p.kind is p.POSITIONAL_ONLY]
         with tuned.trying(self._subject.as_choice(candidate)):
             result = callee(*positional, **own)
         return [*arrays.values(), *list_leaves(result, np.ndarray)]
@@ -134,11 +145,18 @@ class Checks:
         numbers = [abs(n) for n in list_leaves(changed, int)]
         if not numbers:
             return []
-        small = Sizes(subject.described, _SHORT)
+        small, reach = Sizes(subject.described, _SHORT), 2 * max(numbers) + 16
+
+        def expect(described: Any, sizes: Resize) -> list[Case]:
+            """A float of 0 or 1 may hide a term, so floats take other values too."""
+            moved = map_leaves(_move_float, list(described))
+            made = (self._make(each, sizes, 1, reach) for each in [described, moved][: 1 + (moved != list(described))])
+            return [self._expect("shape sweep", arguments) for arguments in made]
+
         for ceiling in (tuned.find_limit, int):  # the callee may refuse a class's largest
 
             def grow(n: int, ceiling: Resize = ceiling) -> int:
-                return min(ceiling(n), 2 * max(numbers) + 16) if n > 2 else n
+                return min(ceiling(n), reach) if n > 2 else n
 
             def long(n: int, grow: Resize = grow) -> int:
                 return small(n) if small(n) == 2 else grow(n)
@@ -147,12 +165,12 @@ class Checks:
             ways: list[tuple[Resize, Resize]] = [(long, long)]
             with contextlib.suppress(ValueError):
                 if self._inputs:
-                    return [self._expect("shape sweep", self._make(subject.described, long))]
+                    return expect(subject.described, long)
                 if not self._is_affordable(resize_axes(subject.described, long, long)):
                     ways = [(small, long), (long, small)]
                 shapes = [resize_axes(subject.described, *way) for way in ways]
                 if all(map(self._is_affordable, shapes)):
-                    return [self._expect("shape sweep", self._make(each, int)) for each in shapes]
+                    return [case for each in shapes for case in expect(each, int)]
         raise ValueError("shape sweep: its Consts cannot be checked at sizes that can be emulated")
 
     def find_failure(self, candidate: Candidate) -> str | None:
@@ -169,7 +187,10 @@ class Checks:
             with emulate(self._subject.target.name, sanitize=True, sms=sms, seed=seed):
                 return self._run(candidate, arguments)
 
-        for name, arguments, expected in [*self._cases, *self._prepare_beyond(candidate)]:
+        cases = [*self._cases, *self._prepare_beyond(candidate)]
+        if self._given and candidate.keys() & self._subject.constants.keys():
+            cases.append(self._expect("the given arguments", map_leaves(as_numpy, self._given)))
+        for name, arguments, expected in cases:
             found = run(arguments, sms=2, seed=1)
             if difference := find_difference(found, expected, self._tolerance):
                 return f"{name}: {difference}"

@@ -18,7 +18,7 @@ Proposer = Callable[[Trial], Iterable[Candidate] | None]
 
 # Times that differ by less are a tie.
 _TIE = 1.01
-# A candidate whose guess is this many times the best one's modelled time is not compiled.
+# A candidate whose guess is this many times the best one's is not compiled.
 _HOPELESS = 1.3
 _MOST_TIED = 4
 
@@ -36,7 +36,10 @@ class Search:
         # What is tried before anything of the tree's.
         self.proposed: list[Candidate] = []
         self.notes: list[str] = []
-        self._tree, self._bundles, self._modelled = Tree({}), {}, {}  # type: ignore[var-annotated]
+        self._tree = Tree({})
+        self._bundles: dict[int, bytes] = {}
+        # Guesses are compared only with each other, since they may all be off in one direction.
+        self._best_guess = subject.guess(subject.works, {})
         self.best = self._measure(*self._compile({}))
         if self.best.failure:
             raise RuntimeError(f"rd.tune: the given call failed: {self.best.failure}")
@@ -50,7 +53,7 @@ class Search:
         return trial, self._subject.compile(candidate).bundle if self._bench else b""
 
     def _measure(self, trial: Trial, bundle: bytes) -> Trial:
-        self._bundles[id(trial)], self._modelled[id(trial)] = bundle, trial.seconds
+        self._bundles[id(trial)] = bundle
         if self._bench:
             answer = self._bench.measure("seconds", bundle)
             trial.basis = "measured"
@@ -62,7 +65,7 @@ class Search:
 
     def _select(self, count: int) -> list[tuple[Candidate, Path | None]]:
         batch: list[tuple[Candidate, Path | None]] = []
-        self._tree.prune(_HOPELESS * self._modelled[id(self.best)])
+        self._tree.prune(_HOPELESS * self._best_guess)
         seen = [trial.candidate for trial in self.trials]
         while len(batch) < count:
             path = None if self.proposed else self._tree.select()
@@ -98,6 +101,8 @@ class Search:
             if _time(trial) * _TIE < _time(self.best) and self._passes(trial):
                 self.best = trial
         for trial, (_, path) in zip(trials, batch, strict=True):
+            if path is not None and trial is self.best:
+                self._best_guess = self._tree.guesses[path]
             if path is not None:
                 self._tree.record(path, None if trial.failure else trial.seconds)
         return trials

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 import random
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
@@ -56,6 +57,8 @@ class Space:
             if not levels[name]:
                 raise ValueError(f"rd.tune: space[{name!r}] lists no value")
         self._subject = subject
+        # How many candidates were found wanting before they were compiled, by the reason.
+        self.dropped: Counter[str] = Counter()
         # Consts come first in a path, since they decide most.
         self._constants = [each for name, each in levels.items() if name in subject.tunable]
         self._mappings = [each for name, each in levels.items() if name not in subject.tunable]
@@ -74,8 +77,12 @@ class Space:
         ]
         heads = _draw(self._constants, _MOST_CONSTANTS)
         for head, works in map_apart(lambda at: subject.count(self[at]), heads, workers, timeout):
-            if not isinstance(works, Failure):
+            if isinstance(works, Failure):
+                self.dropped[f"with {self[head]}, {works.reason}"] += len(tails)
+            else:
                 guesses |= {head + tail: subject.guess(works, mapping) for tail, mapping in tails}
+        if unfit := sum(guess == math.inf for guess in guesses.values()):
+            self.dropped["they would not fit the chip, or would leave out a part of an array"] = unfit
         return guesses
 
 

@@ -18,14 +18,14 @@ _SURPRISE_OF_FAILURE = math.log(1.5)
 
 class Tree:
     def __init__(self, guesses: dict[Path, float]) -> None:
-        self._guesses = guesses
+        self.guesses = guesses
         self._untried = {path for path, guess in guesses.items() if guess < math.inf}
         self._visits: Counter[Path] = Counter()
         self._surprises: dict[Path, list[float]] = defaultdict(list)
 
     def prune(self, seconds: float) -> None:
         """Drops the candidates that are guessed to take longer."""
-        self._untried = {path for path in self._untried if self._guesses[path] <= seconds}
+        self._untried = {path for path in self._untried if self.guesses[path] <= seconds}
 
     def _correct(self, node: Path) -> float:
         """The mean surprise, in which the parent's counts as one more trial."""
@@ -53,7 +53,7 @@ class Tree:
 
     def _rank(self, node: Path, leaves: list[Path]) -> float:
         hope = math.sqrt(math.log(1 + self._visits[node[:-1]]) / (1 + self._visits[node]))
-        best = min(self._guesses[leaf] for leaf in leaves)
+        best = min(self.guesses[leaf] for leaf in leaves)
         return math.log(best) + self._correct(node) - _EXPLORATION * hope
 
     def record(self, path: Path, seconds: float | None) -> None:
@@ -61,6 +61,6 @@ class Tree:
         if seconds is None:
             surprise = self._correct(()) + _SURPRISE_OF_FAILURE
         else:
-            surprise = math.log(seconds / self._guesses[path])
+            surprise = math.log(seconds / self.guesses[path])
         for length in range(seconds is None, len(path) + 1):
             self._surprises[path[:length]].append(surprise)

@@ -42,9 +42,8 @@ def _choose_target(gpu: Gpu | None, name: str | None) -> backends.Target:
     return backends.Target(name, chip.shared_bytes, chip.processors)
 
 
-def _list_inputs(subject: Subject, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
+def _list_inputs(subject: Subject, named: dict[str, Any]) -> list[Any]:
     """What a bundle of the call takes."""
-    named = dict(zip(subject.callee._kinds, args, strict=False)) | kwargs
     arrays = iter(list_arrays([named.get(name) for name in subject.callee._kinds]))
     leaves = list_leaves(list(subject.described), ArrayInput | ScalarInput)
     return [leaf.value if isinstance(leaf, ScalarInput) else next(arrays) for leaf in leaves]
@@ -107,10 +106,14 @@ def tune(
     for name, value in {"budget": budget, "workers": workers, "timeout": timeout}.items():
         if not isinstance(value, int | float if name == "timeout" else int) or value <= 0:
             raise ValueError(f"rd.tune: '{name}' must be a positive number, not {value!r}")
+    for name, limit in {"seconds": seconds, "tolerance": tolerance}.items():
+        if limit is not None and not (isinstance(limit, int | float) and limit >= 0):
+            raise ValueError(f"rd.tune: '{name}' must be a number that is not negative, not {limit!r}")
     start, gpu = time.monotonic(), find_gpu([args, kwargs])
     subject = Subject(
         callee, callee._dispatcher.describe(args, kwargs), _choose_target(gpu, target)
     )
+    named = dict(zip(callee._kinds, args, strict=False)) | kwargs
     candidates = Space(subject, space, is_timed=bool(gpu))
     tolerance = default_tolerance(subject.described) if tolerance is None else tolerance
 
@@ -121,9 +124,9 @@ def tune(
         bar = stack.enter_context(
             tqdm(desc=f"tuning {callee.__name__}", total=budget, disable=hidden)
         )
-        checks, bench = Checks(subject, inputs, tolerance), None
+        checks, bench = Checks(subject, named, inputs, tolerance), None
         if gpu:
-            given = _list_inputs(subject, args, kwargs), gpu.ordinal, subject.compile({}).bundle
+            given = _list_inputs(subject, named), gpu.ordinal, subject.compile({}).bundle
             bench = stack.enter_context(
                 contextlib.closing(BenchProcess(*given, tolerance, timeout))
             )
@@ -150,6 +153,7 @@ def tune(
             search.break_tie()
         keeper.keep(is_final=True)
 
+    search.notes += [f"{count} not compiled: {why}" for why, count in candidates.dropped.items()]
     if not gpu:
         search.notes.append(
             f"nothing was timed, since the arrays are on no GPU: the model of the "
@@ -160,4 +164,4 @@ def tune(
             "the model had to guess a bound or a condition that is read from memory"
         )
     choice = subject.as_choice(search.best.candidate)
-    return Tuned(search.best, *choice, search.trials, candidates.size, keeper.path, search.notes)
+    return Tuned(search.best, *choice[:2], search.trials, candidates.size, keeper.path, search.notes)
