@@ -59,7 +59,8 @@ static std::optional<Report::Finding> advise(const Report::Loop &loop) {
       line = run.line;
     }
   }
-  StringRef remedy = "try other tiles, as rd.tune does, and move any work on the dot's result out of the loop";
+  StringRef remedy =
+      "try other tiles, as rd.tune does, and move any work on the dot's result out of the loop";
   if (loop.limit == "transcendental")
     remedy = "compute fewer exponentials in the loop, or a share of them by a polynomial";
   else if (loop.limit == "shared_memory")

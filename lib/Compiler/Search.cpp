@@ -158,7 +158,7 @@ static AttemptPtr avoidSpills(const VariantRequest &request, AttemptPtr best) {
     consider(alone);
   if (Mapping fewer = mapping; !std::exchange(fewer.reserve, kRegistersAfterSpill))
     consider(fewer);
-  if (!mapping.registerOperands && best->hasRegisterOperand) {
+  if (!mapping.registerOperands && (best->hasRegisterOperand || target.matrix.perWarp)) {
     mapping.registerOperands = false;
     consider(mapping);
   }

@@ -20,6 +20,9 @@ SHAPES = [(1, 8, 16), (200, 520, 328), (129, 257, 511), (328, 520, 136), (200, 2
 # Rows of a multiple of 16 bytes in either order, and a partial tile on every axis.
 ALIGNED = (200, 264, 136)
 ODD = (67, 131, 77)
+THREE_STAGES = pytest.param(
+    {"stages": 3}, marks=pytest.mark.skipif("TARGET == 'gfx942'", reason="64 KB hold one slot")
+)
 
 
 def name(value):
@@ -56,7 +59,7 @@ def test_source_runs_without_a_separate_compile(load):
 
 
 @pytest.mark.parametrize("sms", [1, 2])
-@pytest.mark.parametrize("mapping", [{}, {"stages": 2}, {"stages": 3}], ids=name)
+@pytest.mark.parametrize("mapping", [{}, {"stages": 2}, THREE_STAGES], ids=name)
 def test_every_trip_count(load, mapping, sms):
     # A block takes several tiles, so each tile starts at another slot and phase of the ring.
     matmul = load(MATMUL, **mapping)
@@ -138,7 +141,7 @@ def test_tile_too_small_to_share_is_not_multicast(load):
 MAPPINGS = [
     {"stages": 1},
     {"stages": 2},
-    {"stages": 3},
+    THREE_STAGES,
     {"cluster": 1},
     pytest.param({"cluster": 2}, marks=pytest.mark.hopper),
     {"persistent": False},

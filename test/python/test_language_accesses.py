@@ -140,7 +140,7 @@ def test_gathered_rows_are_pipelined_into_a_product(emulator):
     kernel(a, ids, b, c)
     assert_equal(c, np.float64(a[ids]) @ b * (ids >= 0)[:, None])
     [compiled] = rd.compile(kernel, a, ids, b, c)
-    if compiled.target == "gfx942":  # its tiles wait in registers on their way to the ring
+    if compiled.target.startswith("gfx"):  # rows wait in registers on their way to the ring
         steps = compiled.report["loops"][0]["steps"]
         reads = [step["stage"] for step in steps if step["op"] in ("load", "fetch", "gather")]
         assert len(reads) == 2 and max(reads) < max(step["stage"] for step in steps)

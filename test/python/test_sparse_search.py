@@ -11,6 +11,7 @@ from retrieving import assert_same_results, best, collection, queries, score
 
 import raddle as rd
 from benchmarks.sparse import compile_search, count_workspace
+from raddle.model.chips import find_chip
 from raddle.ops import _sparse_search
 
 pytestmark = pytest.mark.filterwarnings("error::raddle.FallbackWarning")
@@ -238,7 +239,9 @@ def test_vaswani_gives_the_published_mean_average_precision():
 
 @pytest.mark.parametrize("k", [10, 1000, 5000])
 def test_the_workspace_for_500_queries_on_8_8_million_documents(k):
-    assert 0 < count_workspace(k, harness.TARGET) < 21 * 2**20
+    # Each processor keeps its own best.
+    processors = find_chip(harness.TARGET).processors
+    assert 0 < count_workspace(k, harness.TARGET) < 21 * 2**20 * max(processors / 132, 1)
 
 
 @pytest.mark.parametrize("k", [10, 1000])

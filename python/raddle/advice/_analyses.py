@@ -56,8 +56,9 @@ def find_uncoalesced(facts: Facts) -> Iterator[Finding]:
                 f"a tile of `{name}` uses {SECTOR_BYTES / access.waste:.0f} bytes of each sector "
                 f"of {SECTOR_BYTES} that it moves",
                 *(wasted, "bytes moved in vain", "modelled"),
-                f"pass `{name}` with an axis of unit stride" if access.array.spread > 1 else
-                f"lengthen the tile along the axis of `{name}` that has unit stride, or store "
+                f"pass `{name}` with an axis of unit stride"
+                if access.array.spread > 1
+                else f"lengthen the tile along the axis of `{name}` that has unit stride, or store "
                 "that array with the tile's long axis contiguous",
             )
 

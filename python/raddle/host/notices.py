@@ -42,7 +42,11 @@ def warn(message: str, category: type[Warning], file: str = "", line: int = 0) -
 
 
 def _is_internal(frame: FrameType) -> bool:
-    return str(frame.f_globals.get("__name__")).partition(".")[0] in ("raddle", "torch", "contextlib")
+    return str(frame.f_globals.get("__name__")).partition(".")[0] in (
+        "raddle",
+        "torch",
+        "contextlib",
+    )
 
 
 def report_load(name: str, remark: str) -> None:

@@ -104,7 +104,9 @@ def make_inputs(described: Sequence[Any], resize: Callable[[int], int], integers
             if dtype.is_float:
                 values = random.standard_normal(shape, np.float32)
             else:
-                values = random.integers(2 if dtype.name == "bool" else min(integers, int(dtype.max) + 1), size=shape)  # type: ignore[assignment]
+                values = random.integers(
+                    2 if dtype.name == "bool" else min(integers, int(dtype.max) + 1), size=shape
+                )  # type: ignore[assignment]
             made[leaf.first] = np.asarray(values).astype(dtype.numpy).transpose(np.argsort(order))
         return made[leaf.first]
 

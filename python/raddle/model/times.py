@@ -167,7 +167,9 @@ class _Model:
         for (array, _), total in self.work.traffic().items():
             once = min(total, array.bytes)
             is_kept = array.bytes <= chip.cache_bytes / 2
-            moved += array.spread * (once if is_kept else max(once, total / math.sqrt(chip.processors)))
+            moved += array.spread * (
+                once if is_kept else max(once, total / math.sqrt(chip.processors))
+            )
         return moved / chip.bytes_per_second
 
 

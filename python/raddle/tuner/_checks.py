@@ -77,7 +77,9 @@ def _move_float(leaf: Any) -> Any:
 
 
 class Checks:
-    def __init__(self, subject: Subject, given: dict[str, Any], inputs: Inputs | None, tolerance: float) -> None:
+    def __init__(
+        self, subject: Subject, given: dict[str, Any], inputs: Inputs | None, tolerance: float
+    ) -> None:
         """`given` has the call's own arguments, by name."""
         self._subject, self._inputs, self._tolerance = subject, inputs, tolerance
         # Sums in memory are made in any order.
@@ -87,7 +89,9 @@ class Checks:
         is_real = not list_leaves(given, Spec) and not find_gpu(given)
         self._given = given if is_real and self._is_affordable(subject.described) else None
 
-    def _make(self, described: Any, sizes: Resize, factor: float = 1, integers: int = 64) -> dict[str, Any]:
+    def _make(
+        self, described: Any, sizes: Resize, factor: float = 1, integers: int = 64
+    ) -> dict[str, Any]:
         callee = self._subject.callee
         arguments = dict(zip(callee._kinds, make_inputs(described, sizes, integers), strict=True))
         if self._inputs:
@@ -150,7 +154,10 @@ class Checks:
         def expect(described: Any, sizes: Resize) -> list[Case]:
             """A float of 0 or 1 may hide a term, so floats take other values too."""
             moved = map_leaves(_move_float, list(described))
-            made = (self._make(each, sizes, 1, reach) for each in [described, moved][: 1 + (moved != list(described))])
+            made = (
+                self._make(each, sizes, 1, reach)
+                for each in [described, moved][: 1 + (moved != list(described))]
+            )
             return [self._expect("shape sweep", arguments) for arguments in made]
 
         for ceiling in (tuned.find_limit, int):  # the callee may refuse a class's largest

@@ -82,7 +82,9 @@ class Space:
             else:
                 guesses |= {head + tail: subject.guess(works, mapping) for tail, mapping in tails}
         if unfit := sum(guess == math.inf for guess in guesses.values()):
-            self.dropped["they would not fit the chip, or would leave out a part of an array"] = unfit
+            self.dropped["they would not fit the chip, or would leave out a part of an array"] = (
+                unfit
+            )
         return guesses
 
 

@@ -108,7 +108,9 @@ def tune(
             raise ValueError(f"rd.tune: '{name}' must be a positive number, not {value!r}")
     for name, limit in {"seconds": seconds, "tolerance": tolerance}.items():
         if limit is not None and not (isinstance(limit, int | float) and limit >= 0):
-            raise ValueError(f"rd.tune: '{name}' must be a number that is not negative, not {limit!r}")
+            raise ValueError(
+                f"rd.tune: '{name}' must be a number that is not negative, not {limit!r}"
+            )
     start, gpu = time.monotonic(), find_gpu([args, kwargs])
     subject = Subject(
         callee, callee._dispatcher.describe(args, kwargs), _choose_target(gpu, target)
@@ -164,4 +166,6 @@ def tune(
             "the model had to guess a bound or a condition that is read from memory"
         )
     choice = subject.as_choice(search.best.candidate)
-    return Tuned(search.best, *choice[:2], search.trials, candidates.size, keeper.path, search.notes)
+    return Tuned(
+        search.best, *choice[:2], search.trials, candidates.size, keeper.path, search.notes
+    )

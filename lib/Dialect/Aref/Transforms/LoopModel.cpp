@@ -2,6 +2,8 @@
 
 #include "LoopModel.h"
 
+#include "Rings.h"
+
 #include "raddle/Analysis/ValueFlow.h"
 #include "raddle/Dialect/TileGPU/IR/Geometry.h"
 
@@ -375,7 +377,7 @@ void LoopModel::addValues() {
         if (auto close = dyn_cast<CloseOp>(op))
           value.producer = stepOf.lookup(*findOpening(close.getSum())->user_begin());
         if (value.bytes && runsAhead(op) && !isGridLoop(loop))
-          value.depth = getMapping(op).getStages();
+          value.depth = getMappedSlots(op);
         // With one role, the rings that hold a tile only briefly share their memory.
         if (value.bytes && !target.hasRoles() && !runsAhead(op))
           continue;

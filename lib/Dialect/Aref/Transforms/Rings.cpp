@@ -194,6 +194,11 @@ static int64_t getLeastDepth(const Ring &ring, ArrayRef<Section> sections) {
   return depth;
 }
 
+std::optional<unsigned> aref::getMappedSlots(Operation *fill) {
+  std::optional<unsigned> stages = getMapping(fill).getStages();
+  return stages > 1U && endsTransit(fill) ? *stages - 1 : stages;
+}
+
 static FailureOr<CreateOp> createRing(const Ring &ring, ArrayRef<Section> sections,
                                       OpBuilder &top) {
   Operation *fill = ring.fills.front();
@@ -203,7 +208,7 @@ static FailureOr<CreateOp> createRing(const Ring &ring, ArrayRef<Section> sectio
   // A stream's slots follow from how far ahead it starts.
   bool loads = requireTarget(fill)->hasRoles() ? isa<FetchOp>(fill) : endsTransit(fill);
   if (!pinned && loads && getInnerLoop(fill))
-    pinned = getMapping(fill).getStages();
+    pinned = getMappedSlots(fill);
   if (pinned && *pinned < least)
     return fill->emitError("the ring of this load has ")
            << *pinned << " slots, but the schedule holds " << least << " at once";
