@@ -13,6 +13,11 @@ set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 
 option(RADDLE_BUILD_TESTS "Build the unit tests and configure lit" ON)
 option(RADDLE_BUILD_PYTHON "Build the Python package" ON)
+set(RADDLE_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize takes them")
+if(RADDLE_SANITIZE)
+  add_compile_options(-fsanitize=${RADDLE_SANITIZE} -fno-sanitize-recover=all -gline-tables-only)
+  add_link_options(-fsanitize=${RADDLE_SANITIZE})
+endif()
 
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 include(RaddleDependencies)

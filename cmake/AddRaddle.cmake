@@ -57,8 +57,11 @@ endfunction()
 # Makes a shared library export the functions of raddle-c/ and nothing else.
 function(raddle_export_c_api name)
   set(exports ${PROJECT_SOURCE_DIR}/cmake/exports.map)
-  target_link_options(${name} PRIVATE
-    LINKER:--version-script=${exports},--gc-sections,--no-undefined)
+  target_link_options(${name} PRIVATE LINKER:--version-script=${exports},--gc-sections)
+  # A sanitizer's runtime is in the executable.
+  if(NOT RADDLE_SANITIZE)
+    target_link_options(${name} PRIVATE LINKER:--no-undefined)
+  endif()
   target_include_directories(${name} INTERFACE $<INSTALL_INTERFACE:include>)
   set_target_properties(${name} PROPERTIES LINK_DEPENDS ${exports} INSTALL_RPATH $ORIGIN)
 endfunction()

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs the system packages and the Python environment, and does nothing when they are there.
-# With --torch it also installs PyTorch.
+# With --torch it also installs PyTorch, and with --sanitizers their runtimes and Atheris.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
@@ -14,6 +14,7 @@ packages=(
   liblld-22-dev libmlir-22-dev libz3-dev libzstd-dev lld-22 llvm-22-dev llvm-22-tools mlir-22-tools
   ninja-build python3 python3-dev python3-venv zlib1g-dev
 )
+[[ ${1:-} != --sanitizers ]] || packages+=(libclang-rt-22-dev)
 
 install_system_packages() {
   if ! command -v dpkg-query >/dev/null; then
@@ -71,3 +72,4 @@ install_group() {
 [[ -n ${RADDLE_SKIP_SYSTEM_PACKAGES:-} ]] || install_system_packages
 install_python_packages
 [[ ${1:-} != --torch ]] || install_group torch
+[[ ${1:-} != --sanitizers ]] || install_group fuzz

@@ -1,4 +1,5 @@
 find_package(GTest REQUIRED)
+add_subdirectory(fuzz)
 add_subdirectory(unit)
 
 # A test builds this example against the installed package. The target is for clang-tidy.

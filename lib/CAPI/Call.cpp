@@ -3,6 +3,7 @@
 #include "Call.h"
 
 #include "raddle/Runtime/Arguments.h"
+#include "raddle/Support/Text.h"
 
 #include "llvm/ADT/StringExtras.h"
 
@@ -74,7 +75,7 @@ RaddleStatus capi::guard(std::initializer_list<const void *> required, RaddleRes
 
 Status capi::readOptions(const char *text, llvm::ArrayRef<llvm::StringRef> keys,
                          llvm::function_ref<bool(llvm::json::ObjectMapper &)> read) {
-  llvm::Expected<llvm::json::Value> value = llvm::json::parse(text ? text : "{}");
+  llvm::Expected<llvm::json::Value> value = parseJSON(text ? text : "{}");
   if (!value)
     return makeError("the options are not valid JSON: ", toString(value.takeError()));
   llvm::json::Path::Root root("options");

@@ -28,6 +28,9 @@ public:
     if (std::error_code code = sys::fs::createTemporaryFile("raddle", suffix, path))
       return createStringError("cannot create a temporary file: " + code.message());
     remover.setFile(path);
+    // A relative one could start like an option.
+    if (std::error_code code = sys::fs::make_absolute(path))
+      return createFileError(path, code);
     return Error::success();
   }
 

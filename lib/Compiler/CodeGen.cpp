@@ -119,6 +119,17 @@ static Error optimize(Module &module, TargetMachine &machine, Isa isa) {
   return Error::success();
 }
 
+/// ptxas ends a string at an escaped quote too, and would read the rest of a file's name as code.
+static std::string withOctalQuotes(StringRef ptx) {
+  std::string result;
+  for (size_t at = 0; at < ptx.size(); ++at) {
+    result += ptx[at];
+    if (ptx[at] == '\\' && ++at < ptx.size())
+      result += ptx[at] == '"' ? "042" : ptx.substr(at, 1);
+  }
+  return result;
+}
+
 FailureOr<Code> raddle::generateCode(mlir::ModuleOp source, const raddle::Target &target) {
   initializeBackEnds();
   Triple triple(target.triple);
@@ -155,6 +166,6 @@ FailureOr<Code> raddle::generateCode(mlir::ModuleOp source, const raddle::Target
   if (machine->addPassesToEmitFile(passes, stream, nullptr, CodeGenFileType::AssemblyFile))
     return source.emitError("this LLVM cannot emit assembly for ") << target.name;
   passes.run(*module);
-  code.assembly = text.str();
+  code.assembly = target.isa == Isa::PTX ? withOctalQuotes(text) : text.str();
   return code;
 }

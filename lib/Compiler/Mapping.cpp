@@ -1,6 +1,7 @@
 // The JSON form of a mapping.
 
 #include "raddle/Compiler/Mapping.h"
+#include "raddle/Support/Text.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/MemoryBuffer.h"
@@ -72,8 +73,7 @@ static Error set(Mapping &mapping, StringRef name, const json::Value &value) {
 }
 
 Expected<Mapping> Mapping::parse(StringRef text) {
-  text.consume_front("\xEF\xBB\xBF"); // Some editors start a file with a byte-order mark.
-  Expected<json::Value> value = json::parse(text);
+  Expected<json::Value> value = parseJSON(text);
   if (!value)
     return createStringError("not valid JSON: " + toString(value.takeError()));
   const json::Object *object = value->getAsObject();

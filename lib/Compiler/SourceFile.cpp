@@ -3,6 +3,7 @@
 #include "raddle/Compiler/SourceFile.h"
 
 #include "raddle/Compiler/Registration.h"
+#include "raddle/Support/Text.h"
 
 #include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/Parser/Parser.h"
@@ -14,27 +15,6 @@ using namespace mlir;
 using namespace raddle;
 
 static constexpr size_t kMaxSourceMiB = 64;
-/// MLIR's parser recurses at each bracket.
-static constexpr int kMaxBrackets = 256;
-
-static bool nestsTooDeeply(StringRef text) {
-  int depth = 0;
-  for (size_t at = 0; at < text.size() && depth <= kMaxBrackets; ++at) {
-    StringRef rest = text.drop_front(at);
-    if (rest.starts_with("//")) {
-      at += rest.take_until([](char c) { return c == '\n'; }).size();
-    } else if (rest.starts_with("->")) {
-      ++at;
-    } else if (rest.front() == '"') {
-      for (++at; at < text.size() && text[at] != '"'; ++at)
-        at += text[at] == '\\';
-    } else {
-      depth += StringRef("([{<").contains(rest.front());
-      depth -= depth && StringRef(")]}>").contains(rest.front());
-    }
-  }
-  return depth > kMaxBrackets;
-}
 
 SourceFile::SourceFile() : context(MLIRContext::Threading::DISABLED) {
   DialectRegistry registry;
@@ -43,26 +23,27 @@ SourceFile::SourceFile() : context(MLIRContext::Threading::DISABLED) {
   context.printOpOnDiagnostic(false);
 }
 
-bool SourceFile::read(llvm::MemoryBufferRef buffer) {
-  // The parser's message would quote the file's raw bytes.
+llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>>
+raddle::checkSource(llvm::MemoryBufferRef buffer) {
   StringRef text = buffer.getBuffer(), name = buffer.getBufferIdentifier();
-  if (text.size() > kMaxSourceMiB << 20) {
-    emitError(UnknownLoc::get(&context)) << name << " is larger than " << kMaxSourceMiB << " MiB";
+  if (text.size() > kMaxSourceMiB << 20)
+    return llvm::createStringError(name + " is larger than " + Twine(kMaxSourceMiB) + " MiB");
+  // The parser's message would quote the file's raw bytes.
+  if (!isBytecode(buffer) && (text.contains('\0') || !llvm::json::isUTF8(text)))
+    return llvm::createStringError(name + " is neither MLIR text in UTF-8 nor MLIR bytecode");
+  if (!isBytecode(buffer) && nestsTooDeeply(text))
+    return llvm::createStringError(name + " nests brackets more than " + Twine(kMaxBrackets) +
+                                   " deep");
+  return llvm::MemoryBuffer::getMemBufferCopy(dropByteOrderMark(text), name);
+}
+
+bool SourceFile::read(llvm::MemoryBufferRef buffer) {
+  llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>> checked = checkSource(buffer);
+  if (!checked) {
+    emitError(UnknownLoc::get(&context), llvm::toString(checked.takeError()));
     return false;
   }
-  if (!isBytecode(buffer) && (text.contains('\0') || !llvm::json::isUTF8(text))) {
-    emitError(UnknownLoc::get(&context))
-        << name << " is neither MLIR text in UTF-8 nor MLIR bytecode";
-    return false;
-  }
-  if (!isBytecode(buffer) && nestsTooDeeply(text)) {
-    emitError(UnknownLoc::get(&context))
-        << name << " nests brackets more than " << kMaxBrackets << " deep";
-    return false;
-  }
-  // Some editors start a file with a byte-order mark.
-  text.consume_front("\xEF\xBB\xBF");
-  sources.AddNewSourceBuffer(llvm::MemoryBuffer::getMemBufferCopy(text, name), SMLoc());
+  sources.AddNewSourceBuffer(std::move(*checked), SMLoc());
   module = parseSourceFile<ModuleOp>(sources, &context);
   return static_cast<bool>(module);
 }

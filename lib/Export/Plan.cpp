@@ -3,6 +3,7 @@
 #include "Plan.h"
 
 #include "raddle/Bundle/Arithmetic.h"
+#include "raddle/Support/Text.h"
 
 #include "llvm/ADT/DenseMap.h"
 #include "llvm/ADT/StringExtras.h"
@@ -252,7 +253,7 @@ struct Reader {
 } // namespace
 
 bundle::Result<plan::Plan> plan::parse(std::string_view text) {
-  Expected<json::Value> value = json::parse(text);
+  Expected<json::Value> value = parseJSON(text);
   if (!value)
     return bundle::makeError("the plan is not valid JSON: ", toString(value.takeError()));
   Plan plan;

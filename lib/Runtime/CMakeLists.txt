@@ -7,5 +7,7 @@ raddle_add_library(RaddleRuntime
 raddle_add_shared_library(raddle-rt SOURCES CApi.cpp)
 target_link_libraries(raddle-rt PRIVATE RaddleRuntime)
 target_compile_definitions(raddle-rt PRIVATE RADDLE_VERSION="${PROJECT_VERSION}")
-target_link_options(raddle-rt PRIVATE -static-libstdc++)
+if(NOT RADDLE_SANITIZE)
+  target_link_options(raddle-rt PRIVATE -static-libstdc++)
+endif()
 raddle_export_c_api(raddle-rt)

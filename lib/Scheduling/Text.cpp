@@ -5,6 +5,7 @@
 #include "Failure.h"
 #include "raddle/Scheduling/Checker.h"
 #include "raddle/Scheduling/Solver.h"
+#include "raddle/Support/Text.h"
 
 #include "llvm/ADT/StringExtras.h"
 
@@ -124,7 +125,7 @@ public:
 /// Calls `read` with each line that is not blank and its first word, until it returns false.
 Error readLines(StringRef text, llvm::function_ref<bool(StringRef, Line &)> read) {
   unsigned number = 0;
-  for (StringRef source : llvm::split(text, '\n')) {
+  for (StringRef source : llvm::split(raddle::dropByteOrderMark(text), '\n')) {
     ++number;
     Line line(source);
     if (line.words.empty())

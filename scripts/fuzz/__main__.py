@@ -4,6 +4,7 @@ import argparse
 import os
 import random
 import re
+import resource
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -19,8 +20,9 @@ from scripts.fuzz.genes import TARGETS, Genome, draw_genome, mutate, simplify
 from scripts.fuzz.programs import write_program
 
 # The corpus grows between batches, so that a run does not depend on the number of cores.
-BATCH = 40
-TIMEOUT = 120
+BATCH = 25
+# A hang is told by processor time, so that a busy machine makes none. The clock finds a deadlock.
+CPU_SECONDS, TIMEOUT = 120, 1200
 
 
 def describe(genome: Genome) -> tuple[tuple[Any, ...], dict[str, Any]]:
@@ -31,6 +33,7 @@ def describe(genome: Genome) -> tuple[tuple[Any, ...], dict[str, Any]]:
 
 
 def run_one(genome: Genome) -> Outcome:
+    resource.setrlimit(resource.RLIMIT_CPU, (CPU_SECONDS, CPU_SECONDS + 1))
     args, options = describe(genome)
     return check(*args, **options)
 
@@ -77,6 +80,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.add_argument("--programs", type=int, default=200)
     parser.add_argument("--target", action="append", choices=TARGETS, help="default: each in turn")
     parser.add_argument("--out", type=Path, default=BUILD / "fuzz", help="for the failures' tests")
+    parser.add_argument("--first", action="store_true", help="stop at the first failure")
     args = parser.parse_args(arguments)
     if args.programs < 1:
         parser.error("--programs must be at least 1")
@@ -109,6 +113,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
                 path = write_test(args.out, f"seed_{args.seed}_{number}", genome, outcome)
                 bar.write(f"{path}: on {genome.target}: {outcome.reason}")
                 sys.stdout.flush()
+                if args.first:
+                    return 1
             bar.update(len(batch))
     print(f"{len(features)} features met; {refused} programs were refused for a chip's limits")
     print(f"{args.programs - failed} passed, {failed} failed")

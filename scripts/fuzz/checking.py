@@ -22,7 +22,7 @@ from scripts.fuzz.programs import SIDE, SLOTS, SMALL, TRIPS, Input
 # A program may ask for more than a chip has, and a mapping for what a chip cannot do.
 _REFUSALS = re.compile(
     r"bytes of shared memory|columns of tensor memory|registers|the mapping asks for"
-    r"|at most \d+ warp groups|slots, but the schedule holds"
+    r"|at most \d+ warp groups|slots, but the schedule holds|a budget of its own"
 )
 
 
@@ -37,7 +37,7 @@ def make_arguments(inputs: Sequence[Any], grid: Sequence[int], seed: int) -> lis
     arrays = []
     for dtype, shape, is_transposed in (Input(*each) for each in inputs):
         values = random.integers(-SMALL, SMALL + 1, shape[::-1] if is_transposed else shape)
-        array = values.astype(as_dtype(dtype).numpy)
+        array = (abs(values) if dtype.startswith("uint") else values).astype(as_dtype(dtype).numpy)
         arrays.append(array.T if is_transposed else array)
     rows, steps = random.integers(-2, 200, 300, np.int32), random.integers(0, TRIPS, 8, np.int32)
     outputs = [np.zeros((*lead, SIDE, SIDE), np.float32) for lead in ((*grid, SLOTS), grid, ())]

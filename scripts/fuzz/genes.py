@@ -25,6 +25,8 @@ MAPPINGS: dict[str, tuple[Any, ...]] = {
     "register_operands": (False, True),
     "solve": (False,),
     "seed": (1, 2, 3),
+    "compute_roles": (1, 2),
+    "registers": (96, 168),
 }
 _DEEPEST = 3
 

@@ -15,6 +15,8 @@ Shape = tuple[int, int]
 EXACT = {
     "float32": 1 << 24, "float16": 2048, "bfloat16": 256, "float8_e4m3fn": 16, "float8_e5m2": 8,
     "float64": 1 << 53, "int8": 127, "int16": 32767, "int32": (1 << 31) - 1, "int64": 1 << 62,
+    "uint8": 255, "uint16": 65535, "uint32": (1 << 32) - 1, "uint64": 1 << 62, "bool": 3,
+    "float8_e4m3fnuz": 16, "float8_e5m2fnuz": 8,
 }  # fmt: skip
 SMALL = 3
 # The side of an output's slot, the number of slots, and the most trips of a loop.
@@ -22,7 +24,11 @@ SIDE, SLOTS, TRIPS = 136, 8, 5
 # Any sum has fewer terms than would take such ones past what float32 has.
 _TERM, _SUM = 4096, 1 << 23
 _EXTENTS = (8, 16, 16, 24, 32, 32, 40, 48, 64, 64, 64, 100, 128, 128)
-_TYPES = ("float16", "bfloat16") * 4 + tuple(EXACT)
+_TYPES = ("float16", "bfloat16") * 7 + ("float32", "int8", "float8_e4m3fn") + tuple(EXACT)
+_RAGGED = [
+    "    for g in rd.grid(out.shape[0]):",
+    "      for h in rd.grid(min(steps[g], out.shape[1])):",
+]
 
 
 class Tile(NamedTuple):
@@ -58,6 +64,7 @@ class _Writer:
             )
             for index in range(3)
         ]
+        self.is_ragged = draw.random() < 0.15
         self.lines: list[str] = []
         self.tiles: list[Tile] = []
         self.counters: list[str] = []
@@ -101,7 +108,8 @@ class _Writer:
             tile = Tile(f"({tile.text}.astype(rd.int32) % 7 - 3)", tile.shape, "int32", SMALL)
         if tile.dtype == dtype:
             return tile
-        return tile._replace(text=f"{tile.text}.astype(rd.{dtype})", dtype=dtype)
+        text = f"abs({tile.text}.astype(rd.int32))" if dtype.startswith("uint") else tile.text
+        return tile._replace(text=f"{text}.astype(rd.{dtype})", dtype=dtype)
 
     def pick(self, shape: Shape, index: int | None = None) -> Tile:
         """A tile that is there, the transpose of one, or a new load."""
@@ -121,14 +129,15 @@ class _Writer:
     def number(self, shape: Shape, dtype: str | None = None, most: int = SMALL) -> Tile:
         """One that has arithmetic."""
         tile = self.pick(shape)
-        return self.cast(tile, dtype or ("float32" if "float8" in tile.dtype else tile.dtype), most)
+        has_none = "float8" in tile.dtype or tile.dtype == "bool"
+        return self.cast(tile, dtype or ("float32" if has_none else tile.dtype), most)
 
     def dot(self, shape: Shape) -> Tile:
         depth = self.draw.choice([self.extents[2], self.draw.choice(self.extents)])
         a, b = self.pick((shape[0], depth), 0), self.pick((depth, shape[1]), 1)
         dtype = self.inputs[0].dtype if self.draw.random() < 0.85 else self.draw.choice(_TYPES)
-        if dtype not in ("float16", "bfloat16", "int8") and "float8" not in dtype:
-            dtype = "float32" if shape[0] * shape[1] > 1024 else dtype
+        if dtype not in ("float16", "bfloat16", "int8", "uint8") and "float8" not in dtype:
+            dtype = "float32" if shape[0] * shape[1] > 1024 or dtype == "bool" else dtype
         a, b = (self.cast(each, dtype, SMALL) for each in (a, b))
         is_large = dtype == "float32" and shape[0] * shape[1] > 4096
         precision = ', precision="tf32"' if is_large or self.draw.random() < 0.1 else ""
@@ -141,10 +150,17 @@ class _Writer:
         mask = (
             f"m + rd.arange({rows})[:, None] >= {self.offset('n', columns)} + rd.arange({columns})"
         )
-        forms = ["({a} + {b})", "({a} * {b})", "rd.maximum({a}, {b})", "abs({a} - {b})"]
+        forms = ["({a} + {b})", "({a} * {b})", "rd.maximum({a}, {b})"]
+        forms += ["({a} ^ {b})" if a.dtype.startswith("uint") else "abs({a} - {b})"]
         forms += ["rd.where({a} < {b}, {a}, 2)", f"rd.where({mask}, {{a}}, 0)"]
         forms += ["({a} // 2)", "({a} % 3)"] if "int" in a.dtype else ["rd.floor({a} / 2)"]
         return a._replace(text=self.draw.choice(forms).format(a=a.text, b=b), bound=64)
+
+    def round(self, shape: Shape) -> Tile:
+        """Whole numbers round to whole numbers."""
+        a = self.number(shape, "float32", 64)
+        dtype = self.draw.choice([name for name in EXACT if "float" in name])
+        return Tile(f"({a.text} * 77).astype(rd.{dtype})", shape, dtype, 2 * 64 * 77)
 
     def along_axis(self, shape: Shape) -> Tile:
         a, axis = self.number(shape, self.draw.choice(["float32", "int32"])), self.draw.randrange(2)
@@ -153,7 +169,11 @@ class _Writer:
             f"(rd.{f}({a.text}, {axis}, keepdims=True) + {other})" for f in ("sum", "max", "min")
         ]
         forms += [f"rd.cumsum({a.text}, {axis})"]
-        forms += [f"rd.sort({a.text}, {axis})"] if shape[0] * shape[1] <= 1024 else []
+        forms += [f"(rd.argmax({a.text}, {axis}, keepdims=True) + {other})"]
+        if shape[0] * shape[1] <= 1024:
+            forms += [f"rd.sort({a.text}, {axis})"]
+            forms += [f"(rd.topk({a.text}, 3, {axis})[1].sum({axis}, keepdims=True) + {other})"]
+            forms += [f"rd.take_along_axis({a.text}, {other}.astype(rd.int32), {axis})"]
         return a._replace(text=self.draw.choice(forms), bound=SMALL * (shape[axis] + 1))
 
     def rearrange(self, shape: Shape) -> Tile:
@@ -161,6 +181,8 @@ class _Writer:
         cut, lead = self.draw.choice([shape[axis] // 2, 3]), ":, " * axis
         forms = [f"rd.concatenate(({a.text}[{lead}{cut}:], {a.text}[{lead}:{cut}]), {axis})"]
         forms += [f"{a.text}.reshape({shape[::-1]}).T"]
+        halves = shape[0] // 2, 2, shape[1]
+        forms += [f"{a.text}.reshape({halves}).transpose((1, 0, 2)).reshape({shape})"]
         return a._replace(text=self.draw.choice(forms))
 
     def through_memory(self, shape: Shape) -> Tile:
@@ -186,13 +208,21 @@ class _Writer:
 
     def statement(self) -> None:
         makers = [self.dot] * 4 + [self.load, self.elementwise, self.elementwise, self.along_axis]
-        maker = self.draw.choice([*makers, self.rearrange, self.through_memory])
+        maker = self.draw.choice([*makers, self.round, self.rearrange, self.through_memory])
         tile = maker(self.shape())
         if maker == self.dot and self.draw.random() < 0.6:
             return self.accumulate(tile)
         self.line(f"{(name := self.name('t'))} = {tile.text}")
         self.tiles.append(tile._replace(text=name))
         return None
+
+    def output(self, tile: Tile) -> None:
+        slot, (rows, columns) = f"results[{self.draw.randrange(3, SLOTS)}]", tile.shape
+        row, column = f"rd.arange({rows})[:, None]", f"rd.arange({columns})"
+        starts = [f"{slot}.store((0, 0)"] * 4 + ["shared.add((0, 0)", f"{slot}.add((0, 0)"] * 2
+        starts += [f"{slot}.scatter(({rows - 2} - {row}, {column})"]
+        starts += [f"{slot}.atomic_add(({row} // 2, {column})"]
+        self.line(f"{self.draw.choice(starts)}, {self.cast(tile, 'float32', _TERM).text})")
 
     def control(self, body: tuple[Gene, ...]) -> None:
         draw, counter = self.draw, self.name("i")
@@ -217,6 +247,9 @@ class _Writer:
             self.line(f"for {counter} in range({draw.choice(bounds)}):")
         self.counters += [counter] * (kind >= 0.2)
         self.depth += 1
+        if kind > 0.9:
+            self.line(f"if steps[{counter}] == 2:")
+            self.line(f"    {draw.choice(['break', 'continue'])}")
         self.block(body)
         if 0.2 <= kind < 0.28:
             self.line(f"{counter} += 1")
@@ -236,11 +269,7 @@ class _Writer:
             if self.depth and self.draw.random() < 0.6:
                 self.accumulate(tile)
                 continue
-            slot = f"results[{self.draw.randrange(3, SLOTS)}]"
-            method = self.draw.choice(
-                ["shared.add", f"{slot}.add", f"{slot}.store", f"{slot}.store"]
-            )
-            self.line(f"{method}((0, 0), {self.cast(tile, 'float32', _TERM).text})")
+            self.output(tile)
         del self.tiles[count:]
 
 
@@ -253,7 +282,7 @@ def write_program(genome: Genome) -> Program:
     )
     lines = [
         f"def kernel({arrays}, count: int):",
-        "    for g, h in rd.grid(out.shape[:2]):",
+        *(_RAGGED if writer.is_ragged else ["    for g, h in rd.grid(out.shape[:2]):"]),
         f"        m, n, results, own = g * {rows}, h * {columns}, out[g, h], kept[g, h]",
         *(f"        {name} = rd.zeros({shape})" for shape, name in sums),
         *writer.lines,

@@ -1,11 +1,11 @@
-"""A short run of the fuzzer, its shrinking, and the programs with which it has found faults."""
+"""A short run of the fuzzer, its shrinking, and the faults that are planted for it."""
 
 import runpy
 
 import pytest
 
 from scripts.fuzz import __main__ as fuzz
-from scripts.fuzz import checking
+from scripts.fuzz import checking, faults
 
 
 def test_a_seeded_run(tmp_path, capsys):
@@ -23,3 +23,8 @@ def test_a_wrong_result_is_found_and_shrunk_to_a_test(tmp_path, monkeypatch, cap
     assert written["SOURCE"].count("\n") <= 8
     with pytest.raises(AssertionError, match="wrong result"):
         next(test for name, test in written.items() if name.startswith("test_"))()
+
+
+@pytest.mark.parametrize("fault", faults.FAULTS.values(), ids=faults.FAULTS)
+def test_a_fault_has_one_place(fault):
+    assert fault.path.read_text().count(fault.right) == 1

@@ -16,7 +16,7 @@ from retrieving import assert_same_results, collection
 import raddle as rd
 from raddle.sparse import _building, _devices
 
-VERSION_1 = Path(__file__).parent / "inputs" / "sparse-v1.rds"
+VERSION_1 = Path(__file__).parent / "Inputs" / "sparse-v1.rds"
 # What that file holds. Document 2 is empty, row 0 is unsorted, and row 3 repeats a term.
 SMALL = [0, 2, 3, 3, 6], [2, 0, 2, 4, 0, 4], [1.5, -2, 0.25, 1, 3, 2], (4, 5)
 

@@ -7,6 +7,7 @@
 #include "RunForeign.h"
 #include "RunSource.h"
 #include "raddle/Runtime/Device.h"
+#include "raddle/Support/Text.h"
 
 #include "llvm/Support/InitLLVM.h"
 #include "llvm/Support/WithColor.h"
@@ -38,7 +39,7 @@ Outcome runForeignFile(const Options &options) {
   RADDLE_TRY(code);
   Outcome values = createValues(options.arguments);
   RADDLE_TRY(values);
-  RADDLE_TRY(runForeign(*code, options, *values));
+  RADDLE_TRY(runForeign(dropByteOrderMark(*code).str(), options, *values));
   return values;
 }
 

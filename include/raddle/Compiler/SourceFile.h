@@ -10,6 +10,9 @@
 
 namespace raddle {
 
+/// A copy that MLIR's parser can be given, if the source is within the limits.
+llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>> checkSource(llvm::MemoryBufferRef buffer);
+
 /// Owns a context with Raddle's dialects.
 class SourceFile {
 public:

@@ -32,6 +32,17 @@ static size_t measureNumber(StringRef text) {
   return signedExponent ? length + measureWord(tail, /*withDots=*/false) : length;
 }
 
+std::string unquote(StringRef string) {
+  std::string text;
+  for (StringRef rest = string.drop_front(!string.empty()); rest.size() > 1;) {
+    uint8_t code = 0;
+    bool isOctal = rest.consume_front("\\") && !rest.take_front(3).getAsInteger(8, code);
+    text += isOctal ? static_cast<char>(code) : rest.front();
+    rest = rest.substr(isOctal ? 3 : 1);
+  }
+  return text;
+}
+
 void Lexer::skipSpace() {
   while (!rest.empty()) {
     size_t length = 1;

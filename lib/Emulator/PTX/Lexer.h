@@ -51,6 +51,9 @@ private:
   std::string error;
 };
 
+/// The text of a string token, whose escapes are octal codes or single characters.
+std::string unquote(llvm::StringRef string);
+
 } // namespace raddle::emulator
 
 #endif // RADDLE_LIB_EMULATOR_PTX_LEXER_H

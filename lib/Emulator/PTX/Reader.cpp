@@ -92,7 +92,7 @@ private:
       uint32_t index = lexer.expectCount();
       // The name may follow a folder.
       do
-        sourceFiles[index] = lexer.expect(Token::String, "a file name").trim('"');
+        sourceFiles[index] = unquote(lexer.expect(Token::String, "a file name"));
       while (lexer.peek().kind == Token::String);
       lexer.skipLine(line);
     } else if (lexer.take(".section")) {

@@ -1,1 +1,2 @@
-raddle_add_unit_test(CAPITests SOURCES CompileTest.cpp LinkTest.cpp RunTest.cpp LINK raddle)
+raddle_add_unit_test(CAPITests
+  SOURCES CompileTest.cpp LinkTest.cpp RunTest.cpp ThreadsTest.cpp LINK raddle)

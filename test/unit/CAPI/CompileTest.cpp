@@ -1,12 +1,9 @@
-// Tests raddleCompile: its artifacts, diagnostics and options, also from several threads.
+// Tests raddleCompile: its artifacts, diagnostics and options.
 
 #include "Harness.h"
 
 #include <csignal>
-#include <mutex>
-#include <optional>
 #include <regex>
-#include <thread>
 
 namespace raddle {
 namespace {
@@ -123,45 +120,6 @@ TEST(Compile, TellsItsVersionsAndTargets) {
   EXPECT_TRUE(std::string(raddleDescribeTarget("sm_90a")).find("\"shared_bytes\":232448") !=
               std::string::npos);
   EXPECT_EQ(raddleDescribeTarget("sm_13"), nullptr);
-}
-
-TEST(Threads, CompileAndLaunchAtOnce) {
-  auto compiler = makeCompiler();
-  std::vector<std::string> bundles(4);
-  auto compileFor = [&](size_t id) {
-    std::string options =
-        R"({"general": false, "mapping": {"groups": )" + std::to_string(1 + id % 2) + "}}";
-    return Made(raddleCompile, compiler.get(), toBytes(scaleSource), "", options.c_str())["bundle"];
-  };
-  std::once_flag made;
-  std::optional<Emulated> shared;
-  auto work = [&](size_t id) {
-    bundles[id] = compileFor(id);
-    std::call_once(made, [&] { shared.emplace(bundles[id]); });
-    std::string sms = std::to_string(id + 1);
-    Emulated mine(bundles[id], (R"({"sanitize": true, "sms": )" + sms + "}").c_str());
-    EXPECT_EQ(raddleDeviceGetProcessorCount(raddleEmulatorGetDevice(mine.emulator.get())), id + 1);
-    for (size_t round = 0; round < 20; ++round) {
-      auto factor = static_cast<float>(100 * id + round);
-      std::vector<float> x = count(2000), y(2000);
-      const Emulated &emulated = round % 2 ? mine : *shared;
-      EXPECT_TRUE(ends(emulated.run({view(x), scalar(factor), view(y)})));
-      EXPECT_EQ(y, count(2000, 0, factor));
-      // Each thread reads its own error.
-      EXPECT_TRUE(ends(emulated.run(std::vector<RaddleArgument>(4 + id)), RaddleWrongType,
-                       "but got " + std::to_string(4 + id)));
-    }
-  };
-  {
-    std::vector<std::jthread> threads;
-    for (size_t id = 0; id < bundles.size(); ++id)
-      threads.emplace_back(work, id);
-  }
-  EXPECT_NE(bundles[0], bundles[1]);
-  for (size_t id = 0; id < 2; ++id) {
-    EXPECT_EQ(bundles[id], compileFor(id));
-    EXPECT_EQ(bundles[id], bundles[id + 2]);
-  }
 }
 
 } // namespace

@@ -2,6 +2,7 @@
 
 #include "Harness.h"
 
+#include <malloc.h>
 #include <sys/mman.h>
 
 namespace raddle {
@@ -67,6 +68,22 @@ TEST(Emulator, ForgetsTheCallersArraysAfterARun) {
   EXPECT_TRUE(
       ends(raddleFunctionLaunch(emulated.function.get(), arguments.data(), 3, nullptr, 0, nullptr),
            RaddleKernelFault, "out-of-bounds global access"));
+}
+
+TEST(Emulator, TenThousandLaunchesLeakNothing) {
+  Emulated emulated(getScaleBundle(), "{}");
+  std::vector<float> x = count(8), y(8);
+  auto countHeapAfter = [&](int launches) {
+    for (int i = 0; i < launches; ++i) {
+      EXPECT_EQ(emulated.run({view(x), scalar(2), view(y)}), RaddleSuccess);
+      EXPECT_EQ(emulated.run({view(x), scalar(2), view(x)}), RaddleWrongValue);
+    }
+    return mallinfo2().uordblks + mallinfo2().hblkhd;
+  };
+  // The allocator's own lists count as in use, and vary by far less than a byte a launch.
+  size_t warm = countHeapAfter(100);
+  EXPECT_LT(countHeapAfter(10000), warm + 10000);
+  EXPECT_EQ(y, count(8, 0, 2));
 }
 
 TEST(Emulator, RefusesBadOptions) {

@@ -4,6 +4,8 @@
 
 #include "raddle/Analysis/ValueFlow.h"
 
+#include <set>
+
 using namespace mlir;
 using namespace raddle;
 using namespace raddle::aref;
@@ -106,6 +108,18 @@ SmallVector<SmallVector<unsigned>> LoopModel::findPhases(const Schedule &schedul
   return runs;
 }
 
+/// With a short period and long latencies, roles lie many stages apart. Only their order matters,
+/// since rings join them. The last stage is left for waits.
+static void closeGaps(MutableArrayRef<Time> times) {
+  constexpr int64_t kLast = kMaxStage - 1;
+  std::set<int64_t> stages;
+  for (Time time : times)
+    stages.insert(time.stage);
+  if (*stages.rbegin() > kLast)
+    for (Time &time : times)
+      time.stage = std::min(kLast, std::distance(stages.begin(), stages.find(time.stage)));
+}
+
 /// Each role has stages of its own in the solution. Cutting all of them at one time leaves every
 /// role the same sequence of steps, and only moves the head of its body. The best cut is the one
 /// that leaves the least work to be repeated before and after the loop.
@@ -133,6 +147,7 @@ SmallVector<Time> LoopModel::getTimes(const Schedule &schedule, ArrayRef<unsigne
     if (std::exchange(least, std::min(least, repeated)) > repeated)
       best = times;
   }
+  closeGaps(best);
   return best;
 }
 

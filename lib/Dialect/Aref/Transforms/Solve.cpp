@@ -7,6 +7,7 @@
 
 #include "raddle/Analysis/ValueFlow.h"
 #include "raddle/Dialect/Aref/Transforms/Passes.h"
+#include "raddle/Support/Text.h"
 
 #include <ctime>
 
@@ -206,7 +207,7 @@ LogicalResult Solve::solveKernel(func::FuncOp kernel, const Target &target) {
   MappingAttr mapping = getMapping(kernel);
   llvm::json::Array pins;
   if (StringAttr text = mapping.getLoops())
-    pins = *cantFail(llvm::json::parse(text)).getAsArray();
+    pins = *cantFail(parseJSON(text)).getAsArray();
 
   SmallVector<scf::ForOp> loops;
   if (mapping.getSolve().value_or(true) &&

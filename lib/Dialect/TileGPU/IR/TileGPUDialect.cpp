@@ -2,6 +2,7 @@
 
 #include "raddle/Dialect/TileGPU/IR/TensorMaps.h"
 #include "raddle/Dialect/TileGPU/IR/WarpGeometry.h"
+#include "raddle/Support/Text.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -252,7 +253,7 @@ LogicalResult MappingAttr::verify(function_ref<InFlightDiagnostic()> emitError,
       return emitError() << "the mapping's '" << name << "' must be from 1 to " << kLimit;
   if (!loops)
     return success();
-  std::optional<llvm::json::Value> list = llvm::expectedToOptional(llvm::json::parse(loops));
+  std::optional<llvm::json::Value> list = llvm::expectedToOptional(parseJSON(loops));
   if (!list || !list->getAsArray())
     return emitError() << "the mapping's 'loops' must hold a JSON list";
   return success();

@@ -80,7 +80,8 @@ static bool computesOnFloat8(Operation *op) {
     return getElementTypeOrSelf(op->getOperand(0)).isF64();
   return isa<tile::ReduceOp, tile::ScanOp, tile::SortOp, PartialReduceOp, FmaDotOp>(op) ||
          (isa<arith::ArithDialect, math::MathDialect>(op->getDialect()) &&
-          !isa<arith::ConstantOp, arith::SelectOp, arith::BitcastOp, arith::ExtFOp>(op));
+          !isa<arith::ConstantOp, arith::SelectOp, arith::BitcastOp, arith::ExtFOp, arith::SIToFPOp,
+               arith::UIToFPOp>(op));
 }
 
 static LogicalResult checkOp(Operation *op) {

@@ -129,12 +129,24 @@ static void widenOperands(tile::DotOp dot, const Target &target, ImplicitLocOpBu
   dot.setUnsignedB(false);
 }
 
+/// Chips make floats of 8 bits from f32 alone. That holds every integer that does not saturate.
+static Value expandConversion(Operation *op, ImplicitLocOpBuilder &builder) {
+  Value result = op->getResult(0);
+  if (!tile::isFloat8(getElementTypeOrSelf(result)))
+    return result;
+  Value wide = builder.clone(*op)->getResult(0);
+  wide.setType(tile::withElement(result.getType(), builder.getF32Type()));
+  return arith::TruncFOp::create(builder, result.getType(), wide);
+}
+
 static SmallVector<Value> expandOp(Operation *op, const Target &target) {
   using Values = SmallVector<Value>;
   ImplicitLocOpBuilder builder(op->getLoc(), op);
   return TypeSwitch<Operation *, Values>(op)
       .Case<tile::ReshapeOp, tile::SliceOp, tile::ConcatOp, tile::ScanOp, tile::SortOp>(
           [&](auto rearrange) { return Values{expand(rearrange, builder)}; })
+      .Case<arith::SIToFPOp, arith::UIToFPOp>(
+          [&](Operation *) { return Values{expandConversion(op, builder)}; })
       .Case([&](scf::WhileOp loop) { return expandWhile(loop, builder); })
       .Case([&](tile::ItemOp item) { return Values{expandItem(item, builder)}; })
       .Case([&](tile::DotOp dot) {
