@@ -66,6 +66,9 @@ static Error set(Mapping &mapping, StringRef name, const json::Value &value) {
     if (!open && !value.getAsArray())
       return createStringError(formatv("'{0}' must be a list, not {1}", name, value));
     mapping.loops = open ? std::nullopt : std::optional(formatv("{0}", value).str());
+    // What overflows a double is printed as "inf", which is not JSON.
+    if (!open && errorToBool(json::parse(*mapping.loops).takeError()))
+      return createStringError(formatv("'{0}' holds a number that is too large", name));
     return Error::success();
   }
   return createStringError(

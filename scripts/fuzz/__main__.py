@@ -35,7 +35,8 @@ def describe(genome: Genome) -> tuple[tuple[Any, ...], dict[str, Any]]:
 def run_one(genome: Genome) -> Outcome:
     resource.setrlimit(resource.RLIMIT_CPU, (CPU_SECONDS, CPU_SECONDS + 1))
     args, options = describe(genome)
-    return check(*args, **options)
+    outcome = check(*args, **options)
+    return run_one(genome.but(mapping=())) if outcome.refusal and genome.mapping else outcome
 
 
 def run_all(genomes: Sequence[Genome]) -> list[Outcome | Failure]:
@@ -78,7 +79,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="./dev fuzz", description=__doc__)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--programs", type=int, default=200)
-    parser.add_argument("--target", action="append", choices=TARGETS, help="default: each in turn")
+    parser.add_argument(
+        "--target", action="append", choices=[*TARGETS, "sm_86"], help="default: five, in turn"
+    )
     parser.add_argument("--out", type=Path, default=BUILD / "fuzz", help="for the failures' tests")
     parser.add_argument("--first", action="store_true", help="stop at the first failure")
     args = parser.parse_args(arguments)
@@ -116,8 +119,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
                 if args.first:
                     return 1
             bar.update(len(batch))
-    print(f"{len(features)} features met; {refused} programs were refused for a chip's limits")
-    print(f"{args.programs - failed} passed, {failed} failed")
+    print(f"{len(features)} features met")
+    print(f"{args.programs - failed - refused} passed, {failed} failed, {refused} too large")
     return int(failed > 0)
 
 

@@ -84,12 +84,15 @@ def find(fault: Fault, seed: int, programs: int) -> bool:
         own = {"PYTHONPATH": f"{folder}{os.pathsep}{ROOT}"}
         own["RADDLE_PTXAS"] = os.environ.get("RADDLE_PTXAS", str(BUILD / "bin" / "ptxas"))
         subprocess.run(command, env=os.environ | own)
-        return any(Path(folder).glob("test_*.py"))
+        tests = list(Path(folder).glob("test_*.py"))
+        # The failure is the fault's only if it does not come without it.
+        pytest = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *tests]
+        return bool(tests) and subprocess.call(pytest, stdout=subprocess.DEVNULL) == 0
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="./dev fuzz faults", description=__doc__)
-    parser.add_argument("--seed", type=int, default=0, help="one that passes with no fault")
+    parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--programs", type=int, default=1000, help="for each fault, at most")
     args = parser.parse_args()
     found = 0

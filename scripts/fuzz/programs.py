@@ -19,6 +19,9 @@ EXACT = {
     "float8_e4m3fnuz": 16, "float8_e5m2fnuz": 8,
 }  # fmt: skip
 SMALL = 3
+# Each iteration has slots in `out`, reads back its part of `kept`, and adds to all of `shared`.
+# Its part of `edges` has any type and order, and is smaller than many tiles.
+WRITTEN = ("out", "kept", "shared", "edges")
 # The side of an output's slot, the number of slots, and the most trips of a loop.
 SIDE, SLOTS, TRIPS = 136, 8, 5
 # Any sum has fewer terms than would take such ones past what float32 has.
@@ -64,6 +67,8 @@ class _Writer:
             )
             for index in range(3)
         ]
+        sides = draw.choice((64, 37)), draw.choice((64, 48, 77))
+        self.inputs.append(Input(draw.choice(_TYPES), sides, draw.random() < 0.2))
         self.is_ragged = draw.random() < 0.15
         self.lines: list[str] = []
         self.tiles: list[Tile] = []
@@ -219,10 +224,14 @@ class _Writer:
     def output(self, tile: Tile) -> None:
         slot, (rows, columns) = f"results[{self.draw.randrange(3, SLOTS)}]", tile.shape
         row, column = f"rd.arange({rows})[:, None]", f"rd.arange({columns})"
-        starts = [f"{slot}.store((0, 0)"] * 4 + ["shared.add((0, 0)", f"{slot}.add((0, 0)"] * 2
+        at = self.draw.choice([(0, 0), (0, 0), (8, 16), (-3, 8), (120, 128), (5, -3)])
+        starts = [f"{slot}.store({at}"] * 3 + [f"shared.add({at}", f"{slot}.add({at}"] * 2
         starts += [f"{slot}.scatter(({rows - 2} - {row}, {column})"]
         starts += [f"{slot}.atomic_add(({row} // 2, {column})"]
         self.line(f"{self.draw.choice(starts)}, {self.cast(tile, 'float32', _TERM).text})")
+        if self.draw.random() < 0.4:
+            at = self.draw.choice([(0, 0), (0, 0), (8, 16), (-3, -16), (1, 3)])
+            self.line(f"edges[g, h].store({at}, {tile.text})")
 
     def control(self, body: tuple[Gene, ...]) -> None:
         draw, counter = self.draw, self.name("i")
@@ -278,7 +287,7 @@ def write_program(genome: Genome) -> Program:
     writer.block(genome.body)
     (rows, columns, _), sums = writer.extents, writer.sums.items()
     arrays = ", ".join(
-        f"{name}: rd.Array" for name in ["x0", "x1", "x2", "rows", "steps", "out", "kept", "shared"]
+        f"{name}: rd.Array" for name in ["x0", "x1", "x2", "rows", "steps", *WRITTEN]
     )
     lines = [
         f"def kernel({arrays}, count: int):",

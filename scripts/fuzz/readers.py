@@ -46,7 +46,7 @@ def seed_ptx() -> Iterator[bytes]:
     for target in "sm_90a", "sm_100a", "sm_80":
         for kernel in (kernel for call in _compile_calls(target) for kernel in call):
             text = kernel.asm["ptx"]
-            head = text[: text.index("\n", text.rindex("\n\t.reg ") + 1) + 1]
+            head = "".join(re.split(r"((?:\t\.reg .*\n)+)", text)[:2])
             lines = re.findall(r"(?m)^\t(?:@\S+ )?(?!bra)([a-z][\w.:]+)(.*;)$", text)
             distinct = [opcode + rest for opcode, rest in dict(lines).items()]
             for start in range(0, len(distinct), 8):

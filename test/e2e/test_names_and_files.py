@@ -120,6 +120,13 @@ def test_a_problem_and_a_schedule_saved_on_windows(tmp_path):
     assert check_tool("raddle-solve", problem, "--check", schedule).stdout == "valid\n"
 
 
+def test_a_mapping_with_a_number_beyond_any_float_is_refused(tmp_path):
+    (source := tmp_path / "k.mlir").write_text(source_named("k"))
+    (mapping := tmp_path / "m.json").write_text('{"loops": [{"ii": 9e623}]}')
+    done = run_tool("raddle-compile", source, "--target=sm_80", "--mapping", mapping, "-o", "-")
+    assert done.returncode == 1 and "holds a number that is too large" in done.stderr
+
+
 @pytest.mark.parametrize("tool", ["raddle-compile", "raddle-opt"])
 def test_brackets_without_end_are_refused(tmp_path, tool):
     deep = "[" * 200_000

@@ -10,7 +10,7 @@ from scripts.fuzz import checking, faults
 
 def test_a_seeded_run(tmp_path, capsys):
     assert fuzz.main(["--seed=1", "--programs=10", f"--out={tmp_path}"]) == 0
-    assert capsys.readouterr().out.endswith("10 passed, 0 failed\n")
+    assert capsys.readouterr().out.endswith("10 passed, 0 failed, 0 too large\n")
 
 
 def test_a_wrong_result_is_found_and_shrunk_to_a_test(tmp_path, monkeypatch, capsys):
@@ -18,7 +18,7 @@ def test_a_wrong_result_is_found_and_shrunk_to_a_test(tmp_path, monkeypatch, cap
         return compile(source.replace("arith.addf", "arith.subf"), options)
 
     monkeypatch.setattr(checking, "compile_source", compile_wrongly)
-    assert fuzz.main(["--seed=1", "--programs=3", "--target=gfx950", f"--out={tmp_path}"]) == 1
+    assert fuzz.main(["--programs=4", "--first", "--target=gfx950", f"--out={tmp_path}"]) == 1
     written = runpy.run_path(str(min(tmp_path.glob("*.py"))))
     assert written["SOURCE"].count("\n") <= 8
     with pytest.raises(AssertionError, match="wrong result"):

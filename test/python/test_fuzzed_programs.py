@@ -4,13 +4,13 @@ from scripts.fuzz.checking import check
 
 HEAD = """\
 def kernel(x0: rd.Array, x1: rd.Array, x2: rd.Array, rows: rd.Array, steps: rd.Array,
-           out: rd.Array, kept: rd.Array, shared: rd.Array, count: int):
+           out: rd.Array, kept: rd.Array, shared: rd.Array, edges: rd.Array, count: int):
     for g, h in rd.grid(out.shape[:2]):
         results, own = out[g, h], kept[g, h]"""
 
 
 def run(target, body, *dtypes, shape=(144, 272), grid=(2, 1), seed=0, passes=(), **mapping):
-    inputs = [(dtype, shape, False) for dtype in (dtypes * 3)[:3]]
+    inputs = [(dtype, shape, False) for dtype in (dtypes * 4)[:4]]
     options = {"seed": seed, "target": target, "passes": passes, "mapping": mapping}
     outcome = check(HEAD + body, inputs, grid, **options)
     assert outcome.refusal is None
@@ -18,11 +18,12 @@ def run(target, body, *dtypes, shape=(144, 272), grid=(2, 1), seed=0, passes=(),
 
 def test_roles_many_short_periods_apart():
     body = """
-        sum = rd.zeros((8, 40))
-        for i in range(3):
-            sum += x0.load((i * 40, 0), (40, 8)).T @ x1.load((i * 40, -5), (40, 40))
-        results[1].store((0, 0), sum)"""
-    run("sm_100a", body, "bfloat16", shape=(131, 77))
+        sum = rd.zeros((64, 16))
+        sum += x0.load((g * 64, h * 16), (64, 64)) @ x1.load((steps[1] * 8, 0), (16, 64)).T
+        own.store((0, 0), x1.load((0, h * 16), (16, 8)).T)
+        results[4].store((0, 0), own.load((0, 0), (8, 16)))
+        results[0].store((0, 0), sum)"""
+    run("sm_100a", body, "int8")
 
 
 def test_integers_become_floats_of_8_bits_at_once():
