@@ -74,24 +74,38 @@ static void separateStreams(Function &function) {
   }
 }
 
+/// Puts each instruction just before its first user among `ops`, which lie before `end`.
+static void sinkWithin(ArrayRef<Instruction *> ops, BasicBlock &block, BasicBlock::iterator end) {
+  // LLVM would number the whole block again after each move.
+  DenseMap<Value *, size_t> waiting;
+  for (auto [position, op] : enumerate(ops))
+    waiting[op] = position;
+  auto isWaiting = [&](Value *value) { return waiting.contains(value); };
+  auto isLast = [&](Instruction *op) { return none_of(op->users(), isWaiting); };
+  for (Instruction *last : filter_to_vector(ops, isLast)) {
+    for (SmallVector<Instruction *> path = {last}; !path.empty();) {
+      std::optional<size_t> latest;
+      for (Value *operand : make_filter_range(path.back()->operand_values(), isWaiting))
+        latest = std::max(latest.value_or(0), waiting[operand]);
+      if (latest) {
+        path.push_back(ops[*latest]);
+        continue;
+      }
+      waiting.erase(path.back());
+      path.pop_back_val()->moveBefore(block, end);
+    }
+  }
+}
+
 /// Ops are lowered a whole tile at a time, which would keep every intermediate tile in registers.
 /// This moves each instruction down to its first user, though never past one with a side effect,
 /// so that elements are finished one after another and the schedule's order is kept.
 static void sinkToUsers(BasicBlock &block) {
-  Instruction *limit = block.getTerminator();
-  for (Instruction *op : to_vector(make_pointer_range(reverse(block)))) {
-    if (op->mayHaveSideEffects() || isa<PHINode>(op)) {
-      limit = op;
-      continue;
-    }
-    Instruction *first = nullptr;
-    for (User *user : op->users())
-      if (auto *at = cast<Instruction>(user); at->getParent() == &block && !isa<PHINode>(at) &&
-                                              !limit->comesBefore(at) &&
-                                              (!first || at->comesBefore(first)))
-        first = at;
-    if (first)
-      op->moveBefore(first->getIterator());
+  SmallVector<Instruction *> run;
+  for (Instruction &op : make_early_inc_range(make_range(block.getFirstNonPHIIt(), block.end()))) {
+    run.push_back(&op);
+    if (op.mayHaveSideEffects() || op.isTerminator())
+      sinkWithin(std::exchange(run, {}), block, std::next(op.getIterator()));
   }
 }
 

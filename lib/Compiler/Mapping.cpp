@@ -4,7 +4,6 @@
 #include "raddle/Support/Text.h"
 
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/MemoryBuffer.h"
 
 #include <array>
 
@@ -101,9 +100,9 @@ Expected<Mapping> Mapping::parse(StringRef text) {
 }
 
 Expected<Mapping> Mapping::read(StringRef path) {
-  auto buffer = MemoryBuffer::getFile(path);
+  Expected<std::unique_ptr<MemoryBuffer>> buffer = readText(path);
   if (!buffer)
-    return createFileError(path, buffer.getError());
+    return createFileError(path, buffer.takeError());
   Expected<Mapping> mapping = parse((*buffer)->getBuffer());
   if (!mapping)
     return createFileError(path, mapping.takeError());

@@ -11,7 +11,7 @@ raddle_add_library(RaddleDialects MLIR
     TileGPU/IR/TileGPUDialect.cpp
     TileGPU/IR/TileGPUOps.cpp
     TileGPU/IR/WarpGeometry.cpp
-  LINK RaddleBundle RaddleLayout RaddleTarget)
+  LINK RaddleBundle RaddleLayout RaddleSupport RaddleTarget)
 
 raddle_add_library(RaddleTransforms MLIR
   SOURCES

@@ -1,3 +1,3 @@
 raddle_add_library(RaddleExport LLVM
   SOURCES ExportC.cpp Link.cpp Object.cpp Plan.cpp
-  LINK RaddleBundle RaddleTarget)
+  LINK RaddleBundle RaddleSupport RaddleTarget)

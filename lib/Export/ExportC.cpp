@@ -136,6 +136,8 @@ bundle::Result<Exported> raddle::exportC(const bundle::Bundle &bundle, std::stri
   if (!all_of(name, isWordCharacter))
     return bundle::makeError("'", name, "' cannot be part of a C name");
   Exported exported{name.empty() ? toWord(bundle.name) : std::move(name), {}, {}};
+  if (exported.name.empty())
+    return bundle::makeError("the kernel has no name, so the export must be given one");
   // The prefix keeps a kernel called "select" or "log" from replacing the C library's function.
   std::string symbol = "raddle_" + exported.name;
   raw_string_ostream header(exported.header);

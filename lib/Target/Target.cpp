@@ -114,6 +114,7 @@ static constexpr Target kAmpere = {
     .comparisonRate = 64,
     .transcendentalRate = 16,
     .computesInBfloat16 = true,
+    .roundsIntegersTwice = true,
     .sharedRate = 128,
     .latencies =
         {.issue = 14, .matrix = 18, .shared = 29, .global = 466, .barrier = 30, .fetch = 500},

@@ -128,8 +128,9 @@ def test_a_mapping_with_a_number_beyond_any_float_is_refused(tmp_path):
 
 
 @pytest.mark.parametrize("tool", ["raddle-compile", "raddle-opt"])
-def test_brackets_without_end_are_refused(tmp_path, tool):
-    deep = "[" * 200_000
+@pytest.mark.parametrize("opening", ["[", "[affine_set<(d) : (d >= 0)>, "])
+def test_brackets_without_end_are_refused(tmp_path, tool, opening):
+    deep = opening * 200_000
     options = ["--target", "sm_90a", "-o", tmp_path / "k.rdl"] if tool == "raddle-compile" else []
     (source := tmp_path / "k.mlir").write_text(f"module attributes {{a = {deep}")
     assert "brackets more than 256 deep" in run_tool(tool, source, *options).stderr
@@ -138,3 +139,26 @@ def test_brackets_without_end_are_refused(tmp_path, tool):
         (mapping := tmp_path / "m.json").write_text(f'{{"loops": {deep}')
         done = run_tool(tool, source, *options, "--mapping", mapping)
         assert done.returncode == 1 and "brackets more than 256 deep" in done.stderr
+
+
+def test_a_file_without_end_is_refused(tmp_path):
+    (source := tmp_path / "k.mlir").write_text(source_named("k"))
+    (tmp_path / "k.ptx").symlink_to("/dev/zero")
+    compiling = ["raddle-compile", "--target=sm_80", "-o", "-"]
+    for command in (
+        [*compiling, "/dev/zero"],
+        [*compiling, source, "--mapping", "/dev/zero"],
+        ["raddle-opt", "/dev/zero"],
+        ["raddle-solve", "/dev/zero"],
+        ["raddle-run", tmp_path / "k.ptx", *LAUNCH, "--block", 1],
+    ):
+        assert "larger than 64 MiB" in run_tool(*command).stderr
+
+
+def test_another_encoding_is_named(tmp_path):
+    compiling = ["raddle-compile", source := tmp_path / "k.mlir", "--target=sm_80", "-o", "-"]
+    source.write_text(source_named("k").replace("return", "return // é"), "latin-1")
+    assert "UTF-8 nor MLIR bytecode; see its line 9" in run_tool(*compiling).stderr
+    source.write_text(source_named("k"))
+    (mapping := tmp_path / "m.json").write_text("{}", "utf-16")
+    assert "UTF-16; save it as UTF-8" in run_tool(*compiling, "--mapping", mapping).stderr

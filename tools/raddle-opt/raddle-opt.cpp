@@ -21,11 +21,8 @@ int main(int argc, char **argv) {
 
   llvm::InitLLVM init(argc, argv);
   llvm::ExitOnError require("raddle-opt: error: ");
+  std::unique_ptr<llvm::MemoryBuffer> input = require(raddle::loadSource(inputPath));
   std::string problem;
-  std::unique_ptr<llvm::MemoryBuffer> input = mlir::openInputFile(inputPath, &problem);
-  if (!input)
-    require(llvm::createStringError(problem));
-  input = require(raddle::checkSource(*input));
   std::unique_ptr<llvm::ToolOutputFile> output = mlir::openOutputFile(outputPath, &problem);
   if (!output)
     require(llvm::createStringError(problem));

@@ -35,11 +35,12 @@ Outcome runBundleFile(const Options &options) {
 }
 
 Outcome runForeignFile(const Options &options) {
-  Result<std::string> code = readFile(options.input);
-  RADDLE_TRY(code);
+  llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>> code = readText(options.input);
+  if (!code)
+    return makeError("cannot read ", options.input, ": ", toString(code.takeError()));
   Outcome values = createValues(options.arguments);
   RADDLE_TRY(values);
-  RADDLE_TRY(runForeign(dropByteOrderMark(*code).str(), options, *values));
+  RADDLE_TRY(runForeign(dropByteOrderMark((*code)->getBuffer()).str(), options, *values));
   return values;
 }
 

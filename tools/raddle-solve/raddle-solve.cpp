@@ -3,11 +3,11 @@
 #include "raddle/Scheduling/Checker.h"
 #include "raddle/Scheduling/Solver.h"
 #include "raddle/Scheduling/Text.h"
+#include "raddle/Support/Text.h"
 
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/InitLLVM.h"
-#include "llvm/Support/MemoryBuffer.h"
 
 using namespace llvm;
 using namespace raddle::scheduling;
@@ -28,7 +28,7 @@ static cl::opt<uint64_t> workLimit("work-limit", cl::desc("Stop after this much 
 static ExitOnError blame(StringRef path) { return ExitOnError((path + ": error: ").str()); }
 
 static std::unique_ptr<MemoryBuffer> readFile(StringRef path) {
-  return blame(path)(errorOrToExpected(MemoryBuffer::getFileOrSTDIN(path)));
+  return blame(path)(raddle::readText(path));
 }
 
 int main(int argc, char **argv) {

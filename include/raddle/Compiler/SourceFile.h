@@ -10,8 +10,8 @@
 
 namespace raddle {
 
-/// A copy that MLIR's parser can be given, if the source is within the limits.
-llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>> checkSource(llvm::MemoryBufferRef buffer);
+/// A file as MLIR's parser can take it, if it is within the limits.
+llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>> loadSource(llvm::StringRef path);
 
 /// Owns a context with Raddle's dialects.
 class SourceFile {
@@ -26,7 +26,7 @@ public:
 
 private:
   SourceFile();
-  bool read(llvm::MemoryBufferRef buffer);
+  bool read(std::unique_ptr<llvm::MemoryBuffer> buffer);
 
   llvm::SourceMgr sources;
   mlir::MLIRContext context;

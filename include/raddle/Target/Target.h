@@ -131,6 +131,8 @@ struct Target {
   int64_t transcendentalRate;
   /// Whether threads compute in bf16, and need not round each result from f32.
   bool computesInBfloat16;
+  /// Whether LLVM makes a bfloat16 from an integer through f32, and so rounds twice.
+  bool roundsIntegersTwice = false;
   /// Bytes of shared memory per clock and processor.
   int64_t sharedRate;
   Latencies latencies;

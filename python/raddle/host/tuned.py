@@ -194,7 +194,8 @@ def read(path: str) -> Saved | None:
     except FileNotFoundError:
         return None
     except (OSError, ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
-        warn(f"{path}: this result of rd.tune is not used: {error!r}", RuntimeWarning)
+        why = error if isinstance(error, OSError | ValueError) else "it is damaged; tune again"
+        warn(f"{path}: this result of rd.tune is not used: {why}", RuntimeWarning)
         return None
 
 

@@ -10,8 +10,8 @@ from raddle import dtypes
 from raddle.dtypes import DType
 from raddle.language import accesses, checks
 from raddle.language.builder import builtin, emit
-from raddle.language.casts import as_tile
-from raddle.language.elementwise import cdiv
+from raddle.language.casts import as_tile, cast
+from raddle.language.elementwise import cdiv, maximum, minimum
 from raddle.language.errors import CompileError
 from raddle.language.ir import Value
 from raddle.language.operators import select
@@ -29,7 +29,13 @@ class Axis(NamedTuple):
 
     def scaled(self, index: Tile) -> Tile:
         """An index along this axis as one of the memref."""
-        return index if self.step == 1 else index * self.step
+        if self.step == 1:
+            return index
+        # Far outside any array, the product could wrap back into it.
+        most = (1 << 62) // self.step
+        if index.literal is not None and not index.shape:
+            return as_tile(min(max(int(index.literal), -1), most) * self.step)
+        return minimum(maximum(cast(index, dtypes.int64), -1), most) * self.step
 
 
 class Array:

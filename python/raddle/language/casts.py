@@ -82,7 +82,8 @@ def cast(value: object, dtype: DType) -> Tile:
     if x.literal is not None and (not source.is_float or x.literal == 0):
         return constant(x.literal, dtype, x.shape)
     if _passes_through_float32(source, dtype):
-        return cast(cast(x, dtypes.float32), dtype)
+        is_double = source is dtypes.float64
+        return cast(_rounded_to_odd(x) if is_double else cast(x, dtypes.float32), dtype)
     if dtype is dtypes.bool:
         return x != 0
     if source.is_float and dtype.is_float:
@@ -104,6 +105,14 @@ def _passes_through_float32(a: DType, b: DType) -> bool:
     if a.is_float and b.is_float:
         return a.bits == b.bits or {a.bits, b.bits} == {8, 64}
     return a.is_float8 or b.is_float8
+
+
+def _rounded_to_odd(x: Tile) -> Tile:
+    """A float32 that a much shorter float rounds as it would the float64 `x`."""
+    near = cast(x, dtypes.float32)
+    back = cast(near, x.dtype)
+    bits = convert("bitcast", near, dtypes.int32) - (abs(back) > abs(x))
+    return convert("bitcast", bits | (back != x), dtypes.float32)
 
 
 def convert(op: str, x: Tile, dtype: DType) -> Tile:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from raddle import dtypes
+from raddle.dtypes import DType
 from raddle.language import checks, promotion
 from raddle.language.builder import emit
 from raddle.language.casts import cast, constant
@@ -32,10 +33,20 @@ def _by_kind(floats: str, signed: str, unsigned: str, bools: str) -> Callable[[T
 
 def select(condition: Operand, a: Operand, b: Operand) -> Tile:
     dtype, shape = promotion.result_type(a, b), promotion.result_shape(condition, a, b)
+    _refuse_wrapping(dtype, a, b)
     c, x, y = conform(condition, dtypes.bool, shape), *(conform(v, dtype, shape) for v in (a, b))
     types = x.value.type if c.value.type == "i1" else f"{c.value.type}, {x.value.type}"
     value = emit(f"arith.select {c.value}, {x.value}, {y.value} : {types}", x.value.type)
     return Tile(value, dtype, shape, weak=not shape and _stays_weak(a, b))
+
+
+def _refuse_wrapping(dtype: DType, *operands: Operand) -> None:
+    for x in operands:
+        if dtype.is_integer and not isinstance(x, Tile) and not dtype.min <= x <= dtype.max:
+            raise CompileError(
+                f"{x} does not fit in {dtype}, the type of the other operand",
+                f"widen that with .astype, or write rd.{dtype}({x}) to wrap the number",
+            )
 
 
 def _stays_weak(*operands: Operand) -> bool:
@@ -50,7 +61,7 @@ def _float_divmod(a: Tile, b: Tile) -> tuple[Tile, Tile]:
     # The division may have rounded up to a whole number.
     over = (rest != 0) & ((rest < 0) ^ (b < 0))
     quotient, rest = select(over, quotient - 1, quotient), select(over, rest + b, rest)
-    return cast(quotient, dtype), cast(rest, dtype)
+    return cast(quotient, dtype), cast(apply("math.copysign", rest, b), dtype)
 
 
 def _floor_divide(a: Tile, b: Tile) -> Tile:
@@ -141,6 +152,8 @@ _RULES: dict[str, Callable[[Tile, Tile], Tile]] = {
     "maximum": _by_kind("maximumf", "maxsi", "maxui", "ori"),
     "minimum": _by_kind("minimumf", "minsi", "minui", "andi"),
 }
+# These give the same bits whether a number wraps before them or after.
+_MODULAR = ("+", "-", "*", "&", "|", "^")
 _NOT_ON_FLOATS = ("<<", ">>", "&", "|", "^")
 _NOT_ON_BOOLS = ("-", "//", "%", "**", "<<", ">>")
 
@@ -171,7 +184,10 @@ def binary(symbol: str, left: object, right: object) -> Tile:
         )
     if symbol in ("<<", ">>") and dtype is not dtypes.uint64:
         b = _count_within(b, dtype.bits)
-    result = _RULES[symbol](conform(a, dtype, shape), conform(b, dtype, shape))
+    elif symbol not in _MODULAR:
+        _refuse_wrapping(dtype, a, b)
+    inner = promotion.arithmetic_type(dtype, a, b) if symbol in ("+", "-", "*", "/") else dtype
+    result = cast(_RULES[symbol](conform(a, inner, shape), conform(b, inner, shape)), dtype)
     return Tile(result.value, dtype, shape, weak=_stays_weak(a, b))
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from functools import reduce
 from itertools import zip_longest
 
@@ -49,6 +50,18 @@ def result_type(*operands: Operand) -> DType:
         ranks[rank].append(dtype_of(x))
     types = [reduce(promote, rank) for rank in ranks if rank]
     return reduce(lambda high, low: low if low.kind > high.kind else high, types)
+
+
+def arithmetic_type(result: DType, *operands: Operand) -> DType:
+    """A scalar is not rounded to a float of 16 bits before it is used."""
+
+    def is_held(x: Operand) -> bool:
+        if isinstance(x, Tile):
+            return bool(x.shape) or x.dtype is result or x.dtype.bits <= 8
+        return not math.isfinite(x) or (abs(x) <= result.max and float(result.numpy.type(x)) == x)
+
+    is_half = result.is_float and result.bits == 16
+    return dtypes.float32 if is_half and not all(map(is_held, operands)) else result
 
 
 def comparison_type(a: Operand, b: Operand) -> DType:

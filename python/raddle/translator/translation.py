@@ -126,7 +126,8 @@ def _translate(function: FunctionType, arguments: Sequence[Any]) -> Translation:
         raise CompileError(
             f"the source of `{code.co_name}` cannot be found",
             "define the kernel with `def` in a file or a notebook; Python keeps no copy of what it "
-            "reads from a pipe or a plain prompt. If its file has changed, import it again",
+            "reads from a pipe or a plain prompt, and a string for `exec` must be in a variable. "
+            "If its file has changed, import it again",
             builder.location,
         )
     builder.location = location = locate(kernel.source, kernel.node, kernel.__name__, None)

@@ -129,14 +129,31 @@ static void widenOperands(tile::DotOp dot, const Target &target, ImplicitLocOpBu
   dot.setUnsignedB(false);
 }
 
-/// Chips make floats of 8 bits from f32 alone. That holds every integer that does not saturate.
-static Value expandConversion(Operation *op, ImplicitLocOpBuilder &builder) {
-  Value result = op->getResult(0);
-  if (!tile::isFloat8(getElementTypeOrSelf(result)))
+/// Makes an integer exact in `digits` bits. Where it drops any that are set, it sets the last one
+/// that it keeps, so that a much shorter float is still rounded the right way.
+static Value roundToOdd(Int x, unsigned width, unsigned digits, bool isSigned) {
+  int64_t dropped = (int64_t{1} << (width - digits)) - 1, limit = int64_t{1} << digits;
+  Int isExact = isSigned ? (x + limit).below(2 * limit) : x.below(limit);
+  return isExact.select(x, (x | ((x & dropped) + dropped)) & ~dropped);
+}
+
+/// Goes from an integer to a narrow float through a wide one, where the chip has no other way.
+static Value expandConversion(Operation *op, const Target &target, ImplicitLocOpBuilder &builder) {
+  Value source = op->getOperand(0), result = op->getResult(0);
+  Type element = getElementTypeOrSelf(result);
+  unsigned width = getElementTypeOrSelf(source).getIntOrFloatBitWidth();
+  FloatType through = builder.getF32Type();
+  if (element.isBF16() && target.roundsIntegersTwice && width > through.getFPMantissaWidth()) {
+    through = width > 32 ? builder.getF64Type() : through;
+    source = roundToOdd({builder, source}, width, through.getFPMantissaWidth(),
+                        isa<arith::SIToFPOp>(op));
+  } else if (!tile::isFloat8(element)) {
+    // For floats of 8 bits, f32 holds every integer that does not saturate.
     return result;
-  Value wide = builder.clone(*op)->getResult(0);
-  wide.setType(tile::withElement(result.getType(), builder.getF32Type()));
-  return arith::TruncFOp::create(builder, result.getType(), wide);
+  }
+  Operation *wide = builder.create(op->getLoc(), op->getName().getIdentifier(), source,
+                                   tile::withElement(result.getType(), through));
+  return arith::TruncFOp::create(builder, result.getType(), wide->getResult(0));
 }
 
 static SmallVector<Value> expandOp(Operation *op, const Target &target) {
@@ -146,7 +163,7 @@ static SmallVector<Value> expandOp(Operation *op, const Target &target) {
       .Case<tile::ReshapeOp, tile::SliceOp, tile::ConcatOp, tile::ScanOp, tile::SortOp>(
           [&](auto rearrange) { return Values{expand(rearrange, builder)}; })
       .Case<arith::SIToFPOp, arith::UIToFPOp>(
-          [&](Operation *) { return Values{expandConversion(op, builder)}; })
+          [&](Operation *) { return Values{expandConversion(op, target, builder)}; })
       .Case([&](scf::WhileOp loop) { return expandWhile(loop, builder); })
       .Case([&](tile::ItemOp item) { return Values{expandItem(item, builder)}; })
       .Case([&](tile::DotOp dot) {

@@ -1,0 +1,1 @@
+raddle_add_library(RaddleSupport LLVM SOURCES Text.cpp)
