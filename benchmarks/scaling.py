@@ -1,19 +1,21 @@
 """Compiles kernels of 100 to 1,000 ops, to see that time and memory grow about linearly."""
 
-import os
+import json
 import re
 import resource
 import sys
-import tempfile
-import warnings
-from typing import Any
 
 import raddle as rd
 from benchmarks.comparison import cpu_seconds, fastest, judge, read_options
+from raddle.host.compiling import decode_classes
+from raddle.host.toolchain import Toolchain
+from raddle.host.tracing import Trace
 
 SIZES = (100, 300, 1000)
-# Of the cost of an op in the largest kernel, over that in the smallest.
+# The cost of one more op from the second size to the third, over that from the first to the second.
 MAX_GROWTH = 2
+# Smaller differences are noise.
+LEAST_SECONDS, LEAST_MIB = 0.1, 4
 
 
 @rd.kernel
@@ -66,37 +68,50 @@ KERNELS = ("arithmetic", "accesses", "reductions", "loops", "dots_in_a_loop")
 _ARRAYS = [rd.Spec((4096, 4096), rd.float16)] * 2
 
 
-def _compile(name: str, repeats: int, target: str) -> tuple[float, bytes, Any]:
-    """Gives the seconds, and the ops and peak MiB."""
-    warnings.simplefilter("ignore", rd.FallbackWarning)
-    with tempfile.TemporaryDirectory() as cache:
-        os.environ["RADDLE_CACHE_DIR"] = cache
-        before = cpu_seconds()
-        [kernel] = rd.compile(globals()[name], *_ARRAYS, repeats, target=target)
-        seconds = cpu_seconds() - before
-    ops = len(re.findall(r"(?m)^ +(?:%\S+ = )?(?!arith.constant)\w+\.\w+ ", kernel.asm["tile"]))
-    peaks = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
-    return seconds, b"", (ops, max(peak.ru_maxrss for peak in peaks) >> 10)
+def _translate(name: str, repeats: int, target: str) -> str:
+    kernel = globals()[name]
+    described = kernel._dispatcher.describe((*_ARRAYS, repeats), {})
+    [launch] = Trace(name, rd.Target.named(target)).run(kernel, described).launches
+    return launch.translation.text(decode_classes(launch.example_classes()))
+
+
+def _count_ops(text: str) -> int:
+    return len(re.findall(r"(?m)^ +(?:%\S+ = )?\w+\.\w+ ", text))
+
+
+def _compile(name: str, repeats: int, target: str) -> tuple[float, bytes, int]:
+    """Gives the seconds and the peak MiB, from Python to assembly."""
+    before = cpu_seconds()
+    options = json.dumps({"targets": [target], "stage": "asm", "general": False})
+    source = _translate(name, repeats, target).encode()
+    if error := Toolchain.current().compiler.compile(source, options)[0]:
+        raise RuntimeError(error)
+    return cpu_seconds() - before, b"", resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
+
+
+def _is_linear(costs: list[float], least: float) -> bool:
+    early = max(costs[1] - costs[0], least) / (SIZES[1] - SIZES[0])
+    return (costs[2] - costs[1]) / (SIZES[2] - SIZES[1]) <= MAX_GROWTH * early
 
 
 def main() -> int:
     _, runs = read_options(__doc__, 1)
-    print("CPU seconds and peak MiB of a compile, with the assembler.\n")
+    print("CPU seconds and peak MiB from Python to assembly, which leaves out ptxas.\n")
     print("| | " + " | ".join(f"{n} ops" for n in SIZES) + " |\n" + "| --- " * 4 + "|")
-    time_is_linear = memory_is_linear = True
+    targets = {}
     for name in KERNELS:
-        one, three = (_compile(name, repeats, "sm_80")[2][0] for repeats in (1, 3))
+        one, two = (_count_ops(_translate(name, repeats, "sm_90a")) for repeats in (1, 2))
         for target in "sm_90a", "gfx942":
-            repeats = [1 + round(2 * (size - one) / (three - one)) for size in SIZES]
+            repeats = [1 + round((size - one) / (two - one)) for size in SIZES]
             row = [fastest(runs, _compile, name, each, target) for each in repeats]
-            cells = (f"{seconds:.1f} s, {peak} MiB" for seconds, _, (_, peak) in row)
-            print(f"| {name.replace('_', ' ')}, {target} | {' | '.join(cells)} |", flush=True)
-            (first, _, (few, low)), (last, _, (many, high)) = row[0], row[-1]
-            time_is_linear &= last / many <= MAX_GROWTH * first / few
-            memory_is_linear &= high / many <= MAX_GROWTH * low / few
+            label = f"{name.replace('_', ' ')}, {target}"
+            cells = (f"{seconds:.1f} s, {peak} MiB" for seconds, _, peak in row)
+            print(f"| {label} | {' | '.join(cells)} |", flush=True)
+            in_time = _is_linear([each[0] for each in row], LEAST_SECONDS)
+            in_memory = _is_linear([each[2] for each in row], LEAST_MIB)
+            targets[f"{label} grows about linearly"] = in_time and in_memory
     print()
-    rule = f"an op takes at most {MAX_GROWTH} times the {{}} in the largest kernel"
-    return judge({rule.format("time"): time_is_linear, rule.format("memory"): memory_is_linear})
+    return judge(targets)
 
 
 if __name__ == "__main__":

@@ -9,10 +9,8 @@ from collections import Counter
 from pathlib import Path
 from xml.etree import ElementTree
 
-from scripts import BUILD, ROOT
+from scripts import BUILD, ROOT, TARGETS
 from scripts.reference_docs import stale_pages
-
-OTHER_TARGETS = ("sm_100a", "sm_80", "gfx942", "gfx950")
 
 
 def outcome(case: ElementTree.Element) -> str:
@@ -50,7 +48,7 @@ def main() -> int:
     pytest: list[str | Path] = [sys.executable, "-m", "pytest", "-q", f"--numprocesses={cores}"]
     counts = run_suite(lit, "--xunit-xml-output")
     counts += run_suite([*pytest, "--slow"] if args.slow else pytest, "--junitxml")
-    for target in OTHER_TARGETS if args.slow else ():
+    for target in TARGETS[1:] if args.slow else ():
         counts += run_suite([*pytest, f"--target={target}"], "--junitxml")
     counts += check_reference_docs()
 

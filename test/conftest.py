@@ -14,7 +14,9 @@ import harness  # noqa: E402
 # The built package, for these tests and for the processes that they start.
 PACKAGES = str(harness.BIN.parent / "python")
 sys.path.insert(0, PACKAGES)
-os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [PACKAGES, os.environ.get("PYTHONPATH")]))
+os.environ["PYTHONPATH"] = os.pathsep.join(
+    filter(None, [PACKAGES, str(harness.ROOT), os.environ.get("PYTHONPATH")])
+)
 
 
 # The suites that judge numbers, and so hold for any target.

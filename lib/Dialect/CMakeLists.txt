@@ -7,6 +7,7 @@ raddle_add_library(RaddleDialects MLIR
     Tile/IR/TileDialect.cpp
     Tile/IR/TileOps.cpp
     TileGPU/IR/Geometry.cpp
+    TileGPU/IR/Kernel.cpp
     TileGPU/IR/TensorMaps.cpp
     TileGPU/IR/TileGPUDialect.cpp
     TileGPU/IR/TileGPUOps.cpp

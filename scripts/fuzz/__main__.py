@@ -14,9 +14,9 @@ from tqdm import tqdm
 
 from raddle.host.processes import Failure, map_apart
 from raddle.host.toolchain import Toolchain
-from scripts import BUILD
+from scripts import BUILD, TARGETS
 from scripts.fuzz.checking import Outcome, check
-from scripts.fuzz.genes import TARGETS, Genome, draw_genome, mutate, simplify
+from scripts.fuzz.genes import Genome, draw_genome, mutate, simplify
 from scripts.fuzz.programs import write_program
 
 # The corpus grows between batches, so that a run does not depend on the number of cores.

@@ -5,7 +5,6 @@ import random
 from collections.abc import Iterator
 from typing import Any
 
-TARGETS = ("sm_90a", "sm_100a", "sm_80", "gfx942", "gfx950")
 # These keep a program's meaning, in any order.
 PASSES = (
     "canonicalize",

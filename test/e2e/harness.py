@@ -13,13 +13,14 @@ import forms
 import ml_dtypes
 import numpy as np
 
+from scripts import TARGETS
+
 ROOT = Path(__file__).resolve().parents[2]
 EXAMPLES = ROOT / "examples"
 BIN = Path(os.environ.get("RADDLE_BIN_DIR", ROOT / "build" / "bin")).absolute()
 FLOATS = {"bf16": ml_dtypes.bfloat16, "f16": np.float16, "f32": np.float32}
 
-HOPPER = "sm_90a"
-OTHER_TARGETS = ("sm_100a", "sm_80", "gfx942", "gfx950")
+HOPPER, OTHER_TARGETS = TARGETS[0], TARGETS[1:]
 # What the tests compile for and emulate. pytest's --target sets it before it imports them.
 TARGET = HOPPER
 

@@ -78,13 +78,15 @@ static void readPtx(StringRef input) {
   auto allocate = [&](uint64_t size, uint32_t) {
     return size < 1 << 20 ? globals.emplace_back(size + 1).data() : nullptr;
   };
-  const emulator::Chip *chip = emulator::Chip::find(input.contains("sm_100") ? "sm_100a" : "sm_90a");
+  const emulator::Chip *chip =
+      emulator::Chip::find(input.contains("sm_100") ? "sm_100a" : "sm_90a");
   consumeError(emulator::readModule(input, *chip, allocate, nullptr).takeError());
 }
 
 static void solveBriefly(const scheduling::Problem &problem) {
   scheduling::SolverOptions options = {.workLimit = 1, .seed = std::nullopt, .explains = false};
-  consumeError(scheduling::solve(problem, options).takeError());
+  std::string error = toString(scheduling::solve(problem, options).takeError());
+  require(!StringRef(error).contains("internal error"), "the solver's schedule is not valid");
 }
 
 static void readMapping(StringRef input) {
@@ -129,6 +131,8 @@ static void readNpy(StringRef input) {
   if (bundle::Result<std::string> file = run::printNpy(*array)) {
     bundle::Result<run::HostArray> again = run::parseNpy(*file);
     require(again && again->extents == array->extents, "an array is not read as it was written");
+    if (again->type.element == array->type.element && array->layOut(-1))
+      require(again->bytes == array->bytes, "an array has changed its elements");
   }
 }
 

@@ -32,11 +32,11 @@ def product(a, b):
     return a.astype(np.float64) @ b.astype(np.float64)
 
 
-def under_seeds(run, seeds=(1, 2, 3)):
+def under_seeds(run, seeds=(1, 2, 3), target=TARGET):
     """The results of `run` under several interleavings of the warps."""
     results = []
     for seed in seeds:
-        with rd.emulate(TARGET, sanitize=True, sms=2, seed=seed):
+        with rd.emulate(target, sanitize=True, sms=2, seed=seed):
             results.append(run())
     return results
 
@@ -223,14 +223,15 @@ def test_carried_state():
     assert all(other.tobytes() == first.tobytes() for other in others)
 
 
-def test_float32_gemm_in_eight_warps():
+@pytest.mark.parametrize("target", sorted({TARGET, "gfx942", "gfx950"}))
+def test_float32_gemm_in_eight_warps(target):
     a, b = small((256, 256), np.float32), small((256, 256), np.float32, 1)
 
     def run():
         matmul(a, b, c := poisoned(a.shape), 128, 128, 64, mapping=rd.Mapping(groups=2, stages=2))
         return c
 
-    for c in under_seeds(run, (1, 2)):
+    for c in under_seeds(run, (1, 2), target):
         assert_equal(c, product(a, b))
 
 

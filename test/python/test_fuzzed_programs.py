@@ -32,3 +32,19 @@ def test_integers_become_floats_of_8_bits_at_once():
         results[0].store((0, 0), x.astype(rd.float8_e4m3fn))
         results[1].store((0, 0), abs(x * 300).astype(rd.uint32).astype(rd.float8_e5m2fnuz))"""
     run("sm_80", body, "int32", passes=["canonicalize"])
+
+
+def test_gathered_rows_are_fetched_before_the_other_operand():
+    body = """
+        sum = rd.zeros((64, 16))
+        for _ in range(g, count):
+            for i in range(rd.max(steps.load(g, 2))):
+                a = x0.load((i * 64, i * 32), (64, 32))
+                picked = rows.load(steps[1] * 8, 32, -1)[:, None]
+                sum += a @ x1.gather((picked, i * 16 + rd.arange(16)))
+                least = rd.min(x0.load((0, 0), (32, 16)).astype(rd.float32), 0, keepdims=True)
+                t = least + x2.load((i * 32, i * 16), (32, 16)).astype(rd.float32)
+                shared.add((0, 0), t)
+                edges[g, h].store((-3, -16), t)
+        results[0].store((0, 0), sum)"""
+    run("sm_90a", body, "bfloat16", "bfloat16", "bfloat16", "bool")

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import triton
-from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 from triton.experimental.gluon._runtime import GluonASTSource
 
+from benchmarks.triton_compiling import TARGETS
 from foreign import CACHE
 
 TYPE_NAMES = {
@@ -32,14 +32,6 @@ TYPE_NAMES = {
 # The rules of the ISA that Triton's code breaks, with their values in `emulator::Waiver`.
 WAIVERS = {"parity": 1, "cp-async-fence": 2, "unused-mbarrier": 4, "repeated-setmaxnreg": 8}
 TENSOR_WAIVERS = {"tensor-fence": 16, "mma-order": 64, "late-commit": 128}
-
-TARGETS = {
-    "sm_80": GPUTarget("cuda", 80, 32),
-    "sm_90a": GPUTarget("cuda", 90, 32),
-    "sm_100a": GPUTarget("cuda", 100, 32),
-    "gfx942": GPUTarget("hip", "gfx942", 64),
-    "gfx950": GPUTarget("hip", "gfx950", 64),
-}
 
 
 @dataclass

@@ -1,4 +1,4 @@
-// The bundle that Inputs/matmul-v1.rdl holds. Once released, that file never changes.
+// The bundle that Inputs/matmul-v1.rdl holds. That file never changes.
 
 #ifndef RADDLE_TEST_BUNDLE_SAMPLE_H
 #define RADDLE_TEST_BUNDLE_SAMPLE_H

@@ -103,7 +103,7 @@ bool aref::servesFetch(Operation *op) {
   for (size_t next = 0; next < work.size(); ++next) {
     if (isa<FetchOp>(work[next]))
       continue;
-    if (work[next]->use_empty())
+    if (work[next]->use_empty() || isMatrixDot(work[next]))
       return false;
     work.insert_range(work[next]->getUsers());
   }

@@ -107,6 +107,8 @@ static bool canJoin(const Ring &ring, const Ring &next) {
   auto isPlain = [](Operation *op) {
     return isa<FetchOp>(op) && cast<FetchOp>(op).getRows().empty();
   };
+  if (!isPlain(b) && getTime(b) < getPutTime(ring))
+    return false;
   return llvm::all_of(ring.fills, isPlain) && isa<FetchOp>(b) && (isStreamed(a) == isStreamed(b)) &&
          getPlace(a).role == getPlace(b).role && getTime(a).stage == getTime(b).stage &&
          getPlace(a).depth == getPlace(b).depth &&
