@@ -16,6 +16,8 @@
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/SCF/Transforms/Patterns.h"
+#include "mlir/IR/Iterators.h"
+#include "mlir/Rewrite/PatternApplicator.h"
 #include "llvm/ADT/StringExtras.h"
 
 using namespace mlir;
@@ -255,11 +257,29 @@ static void addExit(scf::ForOp loop) {
   loop.erase();
 }
 
+/// Each branch splits its block and moves what follows it, so the last one goes first.
+static void lowerControl(func::FuncOp kernel) {
+  SmallVector<Operation *> ops;
+  kernel.walk<WalkOrder::PreOrder, ReverseIterator>([&](Operation *op) {
+    if (isa<scf::ForOp, scf::IfOp, scf::WhileOp>(op))
+      ops.push_back(op);
+  });
+  RewritePatternSet patterns(kernel.getContext());
+  populateSCFToControlFlowConversionPatterns(patterns);
+  FrozenRewritePatternSet frozen(std::move(patterns));
+  PatternApplicator applicator(frozen);
+  applicator.applyDefaultCostModel();
+  PatternRewriter rewriter(kernel.getContext());
+  // The conversion that follows reports any that is left.
+  for (Operation *op : ops)
+    (void)applicator.matchAndRewrite(op, rewriter);
+}
+
 static LogicalResult lowerScalars(func::FuncOp kernel) {
+  lowerControl(kernel);
   MLIRContext *context = kernel.getContext();
   LLVMTypeConverter types(context);
   RewritePatternSet patterns(context);
-  populateSCFToControlFlowConversionPatterns(patterns);
   arith::populateArithToLLVMConversionPatterns(types, patterns);
   populateMathToLLVMConversionPatterns(types, patterns);
   cf::populateControlFlowToLLVMConversionPatterns(types, patterns);

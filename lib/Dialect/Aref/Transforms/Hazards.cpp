@@ -1,4 +1,4 @@
-// Follows each slot through the role's code, and mends one hazard at a time until none is left.
+// Follows each slot through the role's code, and mends its hazards in order until none is left.
 //
 // A slot may be read once its copy has landed and a barrier has passed, and memory may be filled
 // again once a barrier has passed since its last reader. Where paths join, the less advanced state
@@ -48,11 +48,16 @@ class Hazards {
 public:
   Hazards(func::FuncOp kernel, int64_t threads, const DenseSet<Operation *> &skewed,
           const Target &target)
-      : rings(kernel.getOps<CreateOp>()), threads(threads), skewed(skewed), target(target) {}
+      : rings(kernel.getOps<CreateOp>()), threads(threads), skewed(skewed), target(target) {
+    for (CreateOp ring : rings) {
+      int64_t start = ring.getOffsetAttr().getInt();
+      places.push_back({start, start + getBytes(ring)});
+    }
+  }
 
   State getInitial() const;
-  /// Stops at the first hazard, unless it only follows, and then says so. `gap` is the number of
-  /// barriers that a hazard needs.
+  /// Says whether it met a hazard, and may stop there, unless it only follows. `gap` is the number
+  /// of barriers that a hazard needs.
   bool run(Block &block, State &state, Mode mode, int64_t gap);
 
 private:
@@ -65,6 +70,8 @@ private:
   bool mendLoop(scf::ForOp loop, const State &entry, const State &any, int64_t gap);
 
   SmallVector<CreateOp> rings;
+  /// The first byte of each, and its end.
+  SmallVector<std::array<int64_t, 2>> places;
   int64_t threads;
   const DenseSet<Operation *> &skewed;
   const Target &target;
@@ -134,16 +141,11 @@ State Hazards::getInitial() const {
   return state;
 }
 
-static bool overlap(CreateOp a, CreateOp b) {
-  int64_t first = a.getOffsetAttr().getInt(), second = b.getOffsetAttr().getInt();
-  return first < second + getBytes(b) && second < first + getBytes(a);
-}
-
 bool Hazards::put(PutOp op, State &state, Mode mode, int64_t gap) {
   size_t own = find(op.getRing());
   int64_t age = state[own].empty.front();
   for (auto [other, ring] : llvm::enumerate(state))
-    if (other != own && overlap(rings[own], rings[other]))
+    if (other != own && places[own][0] < places[other][1] && places[other][0] < places[own][1])
       for (int64_t released : ring.empty)
         age = std::min(age, released);
   if (mode != Mode::Follow && age < gap) {
@@ -230,12 +232,25 @@ bool Hazards::runLoop(scf::ForOp loop, State &state, Mode mode, int64_t gap) {
 }
 
 bool Hazards::run(Block &block, State &state, Mode mode, int64_t gap) {
+  bool mended = false;
   for (Operation &op : block) {
     bool found = false;
-    if (auto filling = dyn_cast<PutOp>(op)) {
-      found = put(filling, state, mode, gap);
-    } else if (auto reading = dyn_cast<GetOp>(op)) {
-      found = get(reading, state, mode, gap);
+    // After a mend, `state` is out of date only in what a single barrier does not settle.
+    auto reading = dyn_cast<GetOp>(op);
+    bool waits = reading && !state[find(reading.getRing())].filled.front().age;
+    if (mended && (waits || isa<scf::ForOp, scf::IfOp>(op)))
+      return true;
+    if (isa<PutOp, GetOp>(op)) {
+      auto pass = [&] {
+        return reading ? get(reading, state, mode, gap) : put(cast<PutOp>(op), state, mode, gap);
+      };
+      found = pass();
+      // To start again for each barrier would take cubic time.
+      if (found && mode == Mode::Mend && !waits && skewed.empty()) {
+        mended = true;
+        passBarrier(state, op.getPrevNode());
+        found = pass();
+      }
     } else if (auto consumed = dyn_cast<ConsumedOp>(op)) {
       state[find(consumed.getRing())].empty.push_back(0);
     } else if (isa<SyncOp>(op)) {
@@ -253,7 +268,7 @@ bool Hazards::run(Block &block, State &state, Mode mode, int64_t gap) {
     if (found)
       return true;
   }
-  return false;
+  return mended;
 }
 
 void aref::removeHazards(func::FuncOp kernel, ParallelOp role, const DenseSet<Operation *> &skewed,
