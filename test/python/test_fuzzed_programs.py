@@ -9,10 +9,10 @@ def kernel(x0: rd.Array, x1: rd.Array, x2: rd.Array, rows: rd.Array, steps: rd.A
         results, own = out[g, h], kept[g, h]"""
 
 
-def run(target, body, *dtypes, shape=(144, 272), grid=(2, 1), seed=0, passes=(), **mapping):
-    inputs = [(dtype, shape, False) for dtype in (dtypes * 4)[:4]]
+def run(target, body, *dtypes, shape=(144, 272), transposed=(), seed=0, passes=(), **mapping):
+    inputs = [(dtype, shape, i in transposed) for i, dtype in enumerate((dtypes * 4)[:4])]
     options = {"seed": seed, "target": target, "passes": passes, "mapping": mapping}
-    outcome = check(HEAD + body, inputs, grid, **options)
+    outcome = check(HEAD + body, inputs, (2, 1), **options)
     assert outcome.refusal is None
 
 
@@ -48,3 +48,17 @@ def test_gathered_rows_are_fetched_before_the_other_operand():
                 edges[g, h].store((-3, -16), t)
         results[0].store((0, 0), sum)"""
     run("sm_90a", body, "bfloat16", "bfloat16", "bfloat16", "bool")
+
+
+def test_a_bound_from_a_tile_keeps_its_loop_in_one_role():
+    body = """
+        sum = rd.zeros((48, 16))
+        t = x0.load((g * 16 - 5, -5), (16, 16)) * x0.load((g * 16, 0), (16, 16)).T
+        for i in range(rd.max(steps.load(g, 2))):
+            if steps[i] == 2:
+                break
+            sum += x0.load((0, i * 16), (48, 16)).reshape((16, 48)).T.astype(rd.float32)
+        sum += x0.load((steps[1] * 8, 0), (48, 16)) @ x1[steps[0] * 8 : 120].load((0, 0), (16, 16))
+        results[3].add((0, 0), t.astype(rd.float32))
+        results[0].store((0, 0), sum)"""
+    run("sm_100a", body, "bfloat16", transposed=[0])

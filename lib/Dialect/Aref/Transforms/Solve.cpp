@@ -223,8 +223,12 @@ LogicalResult Solve::solveKernel(func::FuncOp kernel, const Target &target) {
 
   // With dots out of their hands, two small roles can share the rest, and the hottest loop decides.
   Cast cast = Cast::choose(kernel, target);
-  cast.computers =
-      mapping.getComputeRoles().value_or(cast.multiplies && groups.getInt() == 1 ? 2 : 1);
+  // But a scalar that is taken from a tile stays in its role.
+  bool mayShare = cast.multiplies && groups.getInt() == 1 && !contains<tile::ItemOp>(kernel);
+  cast.computers = mapping.getComputeRoles().value_or(mayShare ? 2 : 1);
+  if (cast.computers > 1 && contains<tile::ItemOp>(kernel))
+    return kernel.emitError("the mapping asks for several roles that compute, which a kernel with "
+                            "scalars taken from tiles cannot have");
   if (cast.computers > 1 && !cast.multiplies)
     return kernel.emitError(
         "the mapping asks for several roles that compute, which needs dots that "
