@@ -146,7 +146,7 @@ def build(build_dir: Path, out: Path, patterns: Sequence[str]) -> str:
                 shutil.copy(results, kit)
             out.rename(Path(scratch, "old"))
         kit.rename(out)
-    return f"{out}: {len(cases)} cases, {sum(made)} bundles, {size / 2**20:.1f} MiB"
+    return f"{out}: {len(cases)} cases, {sum(map(bool, made))} bundles, {size / 2**20:.1f} MiB"
 
 
 def main() -> int:

@@ -34,6 +34,7 @@ _PARTIALS: dict[str, tuple[Callable[..., Any], ...]] = {
     "arith.negf": (lambda a: -1,),
     "math.fma": (lambda a, b, c: b, lambda a, b, c: a, lambda a, b, c: 1),
     "math.absf": (lambda a: where(a == 0, 0.0, where(a < 0, -1.0, 1.0)),),
+    "math.copysign": (lambda a, b: where(a * b < 0, -1.0, 1.0), lambda a, b: 0),
     "math.exp": (exp,),
     "math.exp2": (lambda a: exp2(a) * _LN2,),
     "math.log": (lambda a: 1 / a,),
