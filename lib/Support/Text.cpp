@@ -7,7 +7,6 @@
 
 using namespace llvm;
 
-
 Expected<std::unique_ptr<MemoryBuffer>> raddle::readText(StringRef path) {
   namespace fs = sys::fs;
   Expected<fs::file_t> file = path == "-" ? fs::getStdinHandle() : fs::openNativeFileForRead(path);
@@ -34,7 +33,6 @@ StringRef raddle::dropByteOrderMark(StringRef text) {
   text.consume_front("\xEF\xBB\xBF");
   return text;
 }
-
 
 bool raddle::nestsTooDeeply(StringRef text) {
   // Only a bracket's own mate closes it, so the ">" of a comparison does not.
@@ -64,4 +62,3 @@ Expected<json::Value> raddle::parseJSON(StringRef text) {
     return createStringError("it nests brackets more than %zu deep", kMaxBrackets);
   return json::parse(dropByteOrderMark(text));
 }
-

@@ -10,8 +10,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from tqdm import tqdm
 
+import raddle as rd
 from raddle.host.processes import Failure, map_apart
 from raddle.host.toolchain import Toolchain
 from scripts import BUILD, TARGETS
@@ -20,16 +22,25 @@ from scripts.fuzz.genes import Genome, draw_genome, mutate, simplify
 from scripts.fuzz.programs import write_program
 
 # The corpus grows between batches, so that a run does not depend on the number of cores.
-BATCH = 25
+BATCH = 50
 # A hang is told by processor time, so that a busy machine makes none. The clock finds a deadlock.
 CPU_SECONDS, TIMEOUT = 120, 1200
 
 
 def describe(genome: Genome) -> tuple[tuple[Any, ...], dict[str, Any]]:
     """The arguments of `check`."""
-    source, inputs, grid = write_program(genome)
+    source, inputs, grid, _ = write_program(genome)
     options = {"seed": genome.seed % 1000, "target": genome.target, "passes": genome.passes}
     return (source, [*map(tuple, inputs)], grid), options | {"mapping": dict(genome.mapping)}
+
+
+def propose(draw: random.Random, corpus: Sequence[Genome], target: str, size: int) -> Genome:
+    """A few long programs with large tiles would take most of the time."""
+    while True:
+        mutates = corpus and draw.random() < 0.5
+        genome = mutate(draw, draw.choice(corpus), target) if mutates else draw_genome(draw, target)
+        if write_program(genome).cost <= size * 1500:
+            return genome
 
 
 def run_one(genome: Genome) -> Outcome:
@@ -83,12 +94,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
         "--target", action="append", choices=[*TARGETS, "sm_86"], help="default: five, in turn"
     )
     parser.add_argument("--out", type=Path, default=BUILD / "fuzz", help="for the failures' tests")
+    parser.add_argument("--size", type=int, default=1, help="scales the limit on a program")
     parser.add_argument("--first", action="store_true", help="stop at the first failure")
     args = parser.parse_args(arguments)
-    if args.programs < 1:
-        parser.error("--programs must be at least 1")
+    if min(args.programs, args.size) < 1:
+        parser.error("--programs and --size must be at least 1")
     draw, targets = random.Random(args.seed), args.target or TARGETS
-    Toolchain.current().true_versions  # noqa: B018  # loads the compiler before the forks
+    # These load libraries, which each fork would otherwise do again.
+    _ = Toolchain.current().true_versions, rd.bfloat16.numpy, np.random
 
     corpus: list[Genome] = []
     features: set[str] = set()
@@ -97,12 +110,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     with tqdm(total=args.programs, disable=None) as bar:
         for start in range(0, args.programs, BATCH):
             numbers = range(start, min(start + BATCH, args.programs))
-            batch = [
-                mutate(draw, draw.choice(corpus), target)
-                if corpus and draw.random() < 0.5
-                else draw_genome(draw, target)
-                for target in (targets[number % len(targets)] for number in numbers)
-            ]
+            chips = (targets[number % len(targets)] for number in numbers)
+            batch = [propose(draw, corpus, target, args.size) for target in chips]
             for number, genome, outcome in zip(numbers, batch, run_all(batch), strict=True):
                 if not isinstance(outcome, Failure):
                     refused += outcome.refusal is not None

@@ -31,7 +31,7 @@ _BEYOND_THE_MAPPING = re.compile(
 # With these the compiler falls back from a fault of its own.
 _RETREATS = re.compile(r"was not proved|could not be built|internal error")
 # One case in so many is compiled for aligned arrays, so that others take the general variant.
-_GENERAL_EVERY = 8
+_GENERAL_EVERY = 16
 
 
 class Outcome(NamedTuple):

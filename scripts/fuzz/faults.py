@@ -84,7 +84,7 @@ def find(fault: Fault, seed: int, programs: int) -> bool:
         own = {"PYTHONPATH": f"{folder}{os.pathsep}{ROOT}"}
         own["RADDLE_PTXAS"] = os.environ.get("RADDLE_PTXAS", str(BUILD / "bin" / "ptxas"))
         subprocess.run(command, env=os.environ | own)
-        tests = list(Path(folder).glob("test_*.py"))
+        tests = [str(test) for test in Path(folder).glob("test_*.py")]
         # The failure is the fault's only if it does not come without it.
         pytest = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *tests]
         return bool(tests) and subprocess.call(pytest, stdout=subprocess.DEVNULL) == 0

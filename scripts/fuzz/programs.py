@@ -51,6 +51,8 @@ class Program(NamedTuple):
     source: str
     inputs: list[Input]
     grid: Shape
+    # Roughly the milliseconds that it takes to check.
+    cost: int
 
 
 class _Writer:
@@ -297,4 +299,6 @@ def write_program(genome: Genome) -> Program:
         *writer.lines,
         *(f"        results[{i}].store((0, 0), {name})" for i, (_, name) in enumerate(sums)),
     ]
-    return Program("\n".join(lines) + "\n", writer.inputs, writer.grid)
+    _, second, largest = sorted(writer.extents)
+    cost = sum(map(len, writer.lines)) * (second * largest + 2048) // 3000
+    return Program("\n".join(lines) + "\n", writer.inputs, writer.grid, cost)
