@@ -78,13 +78,15 @@ def plant(fault: Fault, folder: Path) -> None:
 def find(fault: Fault, seed: int, programs: int) -> bool:
     with tempfile.TemporaryDirectory() as folder:
         plant(fault, Path(folder))
-        command = [sys.executable, "-m", "scripts.fuzz", "--first", f"--out={folder}"]
+        # Not beside the faulty package, which pytest would then import.
+        out = Path(folder, "found")
+        command = [sys.executable, "-m", "scripts.fuzz", "--first", f"--out={out}"]
         command += [f"--seed={seed}", f"--programs={programs}"]
         command += [f"--target={target}" for target in fault.targets]
         own = {"PYTHONPATH": f"{folder}{os.pathsep}{ROOT}"}
         own["RADDLE_PTXAS"] = os.environ.get("RADDLE_PTXAS", str(BUILD / "bin" / "ptxas"))
         subprocess.run(command, env=os.environ | own)
-        tests = [str(test) for test in Path(folder).glob("test_*.py")]
+        tests = [str(test) for test in out.glob("test_*.py")]
         # The failure is the fault's only if it does not come without it.
         pytest = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *tests]
         return bool(tests) and subprocess.call(pytest, stdout=subprocess.DEVNULL) == 0

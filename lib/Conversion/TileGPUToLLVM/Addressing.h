@@ -61,6 +61,9 @@ public:
   /// The element at `to` from the one last located. Each address comes from the one before, which
   /// leaves the assembler few products of strides to keep in registers.
   Located step(const Coordinate &to);
+  mlir::Value advance(mlir::Value from, Int elements) const {
+    return array.advance(from, elements);
+  }
 
   /// The part of a streamed tile that the array has: its address, and as i32 where in the tile it
   /// starts and how long it is along each axis.

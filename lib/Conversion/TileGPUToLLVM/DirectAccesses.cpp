@@ -5,7 +5,6 @@
 #include "raddle/Analysis/ValueFlow.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
 
 using namespace mlir;
 using namespace raddle;
@@ -44,11 +43,11 @@ public:
     return layout.positionOf(at).reg;
   }
 
-  /// Element `index` of the vector of a line inside which the array ends.
-  Located locateEnd(int64_t line, int64_t index) {
+  /// The vector of a line inside which the array ends.
+  Located locateEnd(int64_t line) {
     Coordinate at = layout.coordinateOf({line});
     Point point = origin + at;
-    point[inner] = window.getLength(inner).to(e.getI32Type()) / width * width + index;
+    point[inner] = window.getLength(inner).to(e.getI32Type()) / width * width;
     setRow(at[0]);
     auto [pointer, inArray] = window.locate(point);
     located.reset();
@@ -59,14 +58,15 @@ public:
   Results ifEndsInVector(ValueRange otherwise, function_ref<Results()> body) {
     Int length = window.getLength(inner);
     Int ends = length.below(type.getDimSize(inner)) & ((length % width).equals(0) ^ e.getTrue());
-    auto branch = scf::IfOp::create(e, otherwise.getTypes(), ends, /*addThenBlock=*/true,
-                                    /*addElseBlock=*/true);
-    OpBuilder::InsertionGuard guard(e);
-    e.setInsertionPointToEnd(branch.elseBlock());
-    scf::YieldOp::create(e, otherwise);
-    e.setInsertionPointToEnd(branch.thenBlock());
-    scf::YieldOp::create(e, body());
-    return llvm::to_vector_of<Value>(branch.getResults());
+    return e.when(ends, otherwise, body);
+  }
+
+  /// Whether the array has element `index` of that vector, and its address or else that of the last
+  /// which it has. Taking the last one again is cheaper than a mask for each, which is a branch on
+  /// AMD.
+  Located clampToEnd(Value vector, int64_t index) {
+    Int count = window.getLength(inner) % width;
+    return {window.advance(vector, (count - 1).min(index)), e.i64(index).below(count)};
   }
 
   ShapedType type;
@@ -118,10 +118,16 @@ static Results lowerLoad(tile::LoadOp op, Operands<tile::LoadOp> in, Emitter &e)
       lines.insert(runs.getLine(run.front()));
     ends = runs.ifEndsInVector(Results(lines.size(), pads), [&] {
       return llvm::map_to_vector(lines, [&](int64_t line) {
-        Results elements(runs.width, pad);
-        for (int64_t index : llvm::seq(runs.width - 1))
-          elements[index] = loadElement(runs.locateEnd(line, index), pad, op.getArray(), e);
-        return e.toVector(elements);
+        Located end = runs.locateEnd(line);
+        return e.when(end.second, pads, [&] {
+          Results elements(runs.width, pad);
+          for (int64_t index : llvm::seq(runs.width - 1)) {
+            auto [pointer, exists] = runs.clampToEnd(end.first, index);
+            Value element = loadElement({pointer, e.getTrue()}, pad, op.getArray(), e);
+            elements[index] = LLVM::SelectOp::create(e, exists, element, pad);
+          }
+          return Results{e.toVector(elements)};
+        })[0];
       });
     });
   }
@@ -161,10 +167,15 @@ static void lowerStore(tile::StoreOp op, Operands<tile::StoreOp> in, Emitter &e)
   runs.ifEndsInVector({}, [&] {
     for (ArrayRef<int64_t> run : runs.all) {
       Int partial = (isWhole(run) ^ e.getTrue()) & owner;
-      for (int64_t reg : run.drop_back()) {
-        auto [pointer, exists] = runs.locate(reg);
-        e.vendor.store(e, pointer, exists & partial, e.toVector(elements[reg]));
-      }
+      Located end = runs.locate(run.front());
+      e.when(end.second & partial, [&] {
+        Value element = elements[run.front()];
+        for (auto [index, reg] : llvm::enumerate(run.drop_back())) {
+          auto [pointer, exists] = runs.clampToEnd(end.first, static_cast<int64_t>(index));
+          element = LLVM::SelectOp::create(e, exists, elements[reg], element);
+          e.vendor.store(e, pointer, e.getTrue(), e.toVector(element));
+        }
+      });
     }
     return Results();
   });

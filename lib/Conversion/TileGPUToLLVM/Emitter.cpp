@@ -54,6 +54,18 @@ void Emitter::when(Value condition, function_ref<void()> body) {
   body();
 }
 
+SmallVector<Value> Emitter::when(Value condition, ValueRange otherwise,
+                                 function_ref<SmallVector<Value>()> body) {
+  auto branch = scf::IfOp::create(*this, otherwise.getTypes(), condition, /*addThenBlock=*/true,
+                                  /*addElseBlock=*/true);
+  InsertionGuard guard(*this);
+  setInsertionPointToEnd(branch.elseBlock());
+  scf::YieldOp::create(*this, otherwise);
+  setInsertionPointToEnd(branch.thenBlock());
+  scf::YieldOp::create(*this, body());
+  return llvm::to_vector_of<Value>(branch.getResults());
+}
+
 Point Emitter::getPoint(const RegisterLayout &layout, Hardware hardware) {
   Int index = hardware == Hardware::Lane ? getLane() : getWarp();
   Point point(layout.getRank(), i32(0));

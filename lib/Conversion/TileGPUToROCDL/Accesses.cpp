@@ -3,7 +3,6 @@
 #include "Amd.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/Matchers.h"
 
 using namespace mlir;
@@ -27,13 +26,7 @@ static Value where(Emitter &e, Value mask, Value otherwise, function_ref<Value()
     e.when(mask, [&] { body(); });
     return {};
   }
-  auto branch = scf::IfOp::create(e, otherwise.getType(), mask, /*withElseRegion=*/true);
-  OpBuilder::InsertionGuard guard(e);
-  e.setInsertionPointToEnd(branch.elseBlock());
-  scf::YieldOp::create(e, otherwise);
-  e.setInsertionPointToEnd(branch.thenBlock());
-  scf::YieldOp::create(e, body());
-  return branch.getResult(0);
+  return e.when(mask, otherwise, [&] { return SmallVector<Value>{body()}; })[0];
 }
 
 Value Amd::load(Emitter &e, Value pointer, Value mask, Value otherwise, bool constant) const {

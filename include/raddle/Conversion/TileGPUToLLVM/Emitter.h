@@ -49,6 +49,9 @@ public:
   mlir::Value getZero(mlir::Type type);
   /// Runs `body` where `condition` holds.
   void when(mlir::Value condition, llvm::function_ref<void()> body);
+  /// What `body` gives where `condition` holds, and else `otherwise`.
+  llvm::SmallVector<mlir::Value> when(mlir::Value condition, mlir::ValueRange otherwise,
+                                      llvm::function_ref<llvm::SmallVector<mlir::Value>()> body);
 
   Int getLane() { return (*this)(kernel.lane); }
   /// These count from the start of the op's role.
