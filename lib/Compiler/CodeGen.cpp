@@ -11,6 +11,7 @@
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/MDBuilder.h"
 #include "llvm/IR/Module.h"
+#include "llvm/IR/Verifier.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Passes/PassBuilder.h"
 #include "llvm/Target/TargetMachine.h"
@@ -36,7 +37,6 @@ static void annotateAssembly(Function &function) {
     } else {
       call->setDoesNotAccessMemory();
       call->addFnAttr(llvm::Attribute::WillReturn);
-      call->addFnAttr(llvm::Attribute::Speculatable);
     }
   }
 }
@@ -171,6 +171,8 @@ FailureOr<Code> raddle::generateCode(mlir::ModuleOp source, const raddle::Target
   }
   if (Error error = optimize(*module, *machine, target.isa))
     return source.emitError(toString(std::move(error)));
+  if (raw_string_ostream stream(problem); verifyModule(*module, &stream))
+    return source.emitError("internal error: the LLVM IR is not valid: ") << problem;
 
   Code code;
   raw_string_ostream(code.llvmIR) << *module;
