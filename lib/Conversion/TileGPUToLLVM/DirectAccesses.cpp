@@ -98,9 +98,8 @@ static Value getPad(Op op, Operands<Op> in, Emitter &e) {
 }
 
 /// One element, which is `otherwise` where `place` does not exist.
-static Value loadElement(Located place, Value otherwise, Value array, Emitter &e) {
-  Value vector =
-      e.vendor.load(e, place.first, place.second, e.toVector(otherwise), !isWritten(array));
+static Value loadElement(Located place, Value otherwise, bool constant, Emitter &e) {
+  Value vector = e.vendor.load(e, place.first, place.second, e.toVector(otherwise), constant);
   return e.fromVector(vector, otherwise.getType())[0];
 }
 
@@ -111,6 +110,7 @@ static Results lowerLoad(tile::LoadOp op, Operands<tile::LoadOp> in, Emitter &e)
     return loadStream(Window(op, in, e), op, e);
   Runs runs(op, in, e);
   Value pad = getPad(op, in, e), pads = e.toVector(Results(runs.width, pad));
+  bool constant = !isWritten(op.getArray());
   SetVector<int64_t> lines;
   Results ends;
   if (runs.mayEndInVector) {
@@ -123,7 +123,7 @@ static Results lowerLoad(tile::LoadOp op, Operands<tile::LoadOp> in, Emitter &e)
           Results elements(runs.width, pad);
           for (int64_t index : llvm::seq(runs.width - 1)) {
             auto [pointer, exists] = runs.clampToEnd(end.first, index);
-            Value element = loadElement({pointer, e.getTrue()}, pad, op.getArray(), e);
+            Value element = loadElement({pointer, e.getTrue()}, pad, constant, e);
             elements[index] = LLVM::SelectOp::create(e, exists, element, pad);
           }
           return Results{e.toVector(elements)};
@@ -141,7 +141,7 @@ static Results lowerLoad(tile::LoadOp op, Operands<tile::LoadOp> in, Emitter &e)
       otherwise = LLVM::SelectOp::create(e, exists, end, pads);
       exists = runs.locate(run.back()).second;
     }
-    Value vector = e.vendor.load(e, pointer, exists, otherwise, !isWritten(op.getArray()));
+    Value vector = e.vendor.load(e, pointer, exists, otherwise, constant);
     for (auto [reg, value] : llvm::zip(run, e.fromVector(vector, pad.getType())))
       results[reg] = value;
   }
@@ -185,7 +185,7 @@ static Results lowerPeek(PeekOp op, Operands<PeekOp> in, Emitter &e) {
   auto indices =
       llvm::map_to_vector(in.getOffsets(), [&](ValueRange index) { return e(index[0]); });
   return {loadElement(Array(op.getArray().getType(), in.getArray(), e).locate(indices),
-                      getPad(op, in, e), op.getArray(), e)};
+                      getPad(op, in, e), !isWritten(op.getArray()), e)};
 }
 
 /// The place of each register of an op with an index for each element.
@@ -206,9 +206,9 @@ static SmallVector<Located> locateEach(Op op, Operands<Op> in, Emitter &e) {
 
 static Results lowerGather(tile::GatherOp op, Operands<tile::GatherOp> in, Emitter &e) {
   Value pad = getPad(op, in, e);
-  return e.pack(llvm::map_to_vector(locateEach(op, in, e), [&](Located place) {
-    return loadElement(place, pad, op.getArray(), e);
-  }));
+  bool constant = !isWritten(op.getArray());
+  return e.pack(llvm::map_to_vector(
+      locateEach(op, in, e), [&](Located place) { return loadElement(place, pad, constant, e); }));
 }
 
 static void lowerScatter(tile::ScatterOp op, Operands<tile::ScatterOp> in, Emitter &e) {

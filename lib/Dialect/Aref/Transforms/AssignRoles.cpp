@@ -134,8 +134,11 @@ Homes::Homes(func::FuncOp kernel, unsigned fallback) {
       merges.push_back(value);
   });
 
+  // With one role there is nothing to spread, and each sweep takes as long as the kernel is.
+  bool isShared = llvm::any_of(
+      ops, [&](Operation *op) { return getPlace(op).role.value_or(fallback) != fallback; });
   auto settle = [&] {
-    while (spread(/*backward=*/false) || spread(/*backward=*/true))
+    while (isShared && (spread(/*backward=*/false) || spread(/*backward=*/true)))
       continue;
   };
   // Those that have a role come first.
@@ -150,7 +153,7 @@ Homes::Homes(func::FuncOp kernel, unsigned fallback) {
     }
   }
   // Only one role can keep its accesses to an array in order, so the others send it their tiles.
-  for (Operation *access : llvm::make_range(open, accesses.end())) {
+  for (Operation *access : llvm::make_range(isShared ? open : accesses.end(), accesses.end())) {
     auto *other = llvm::find_if(
         accesses, [&](Operation *op) { return op != access && mayConflict(op, access); });
     if (other != accesses.end())
