@@ -299,11 +299,25 @@ std::string raddle::getEntryName(StringRef name) {
   return entry;
 }
 
+/// A grid's loop seldom repeats, and what is hoisted out of it takes registers in all of the
+/// kernel.
+static void forbidHoisting(scf::ForOp loop) {
+  MLIRContext *context = loop.getContext();
+  auto licm = LLVM::LoopLICMAttr::get(context, /*disable=*/BoolAttr::get(context, true), {});
+  loop->setAttr("loop_annotation",
+                LLVM::LoopAnnotationAttr::get(context, {}, {}, {}, {}, {}, licm, {}, {}, {}, {}, {},
+                                              {}, {}, {}, {}));
+}
+
 LogicalResult raddle::lowerToLLVM(func::FuncOp kernel, const Target &target, const Vendor &vendor) {
   kernel.setName(getEntryName(kernel.getName()));
   KernelState state{target, vendor};
   SmallVector<TensorMap> maps = collectTensorMaps(target, kernel);
   Ranges ranges = prepare(kernel, maps, state);
+  kernel.walk([](scf::ForOp loop) {
+    if (isGridLoop(loop))
+      forbidHoisting(loop);
+  });
   if (failed(lowerTiles(kernel, state)))
     return failure();
   for (BlockArgument map : kernel.getArguments().take_back(maps.size()))
