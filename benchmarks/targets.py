@@ -17,6 +17,8 @@ from benchmarks.loops import UNIT_OF_WORK
 TARGETS = ("sm_80", "gfx942", "gfx950")
 # What a warp of a 128x256x64 tile does in one trip.
 STEP = UNIT_OF_WORK // 4
+# So large that the library takes its largest tile on every chip, which is the one Triton is given.
+SHAPE = 16384, 16384
 
 
 def steady_length(figures: Figures) -> float:
@@ -38,7 +40,7 @@ def main() -> int:
         columns: dict[str, Figures] = {}
         for target in TARGETS:
             if kernel == "gemm":
-                ours = measure_call(tools, repeats, "matmul", (8192, 8192), 2, target=target)
+                ours = measure_call(tools, repeats, "matmul", SHAPE, 2, target=target)
             else:
                 ours = measure_raddle(tools, repeats, 128, True, target)
             theirs = measure_triton(tools, f"benchmarks.triton_{kernel}", repeats, target=target)
