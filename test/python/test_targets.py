@@ -125,3 +125,15 @@ def test_a_kernel_that_does_not_fit_gets_advice_that_helps(depth, held, advice):
     x = rd.Spec((4096, 4096), rd.float16)
     with pytest.raises(rd.CompileError, match=advice):
         rd.compile(product, x, x, target="sm_86", mapping=rd.Mapping(stages=2))
+
+
+def test_masks_of_many_accesses_do_not_stay_in_registers():
+    @rd.kernel
+    def copy(x: rd.Array, y: rd.Array):
+        for m in rd.grid(x.shape[0], step=32):
+            for i in rd.static_range(12):
+                y.store((m, 64 * i), x.load((m, 64 * i), (32, 64)) + y.load((m, 64 * i), (32, 64)))
+
+    array = rd.Spec((4096, 4096), rd.float16)
+    [kernel] = rd.compile(copy, array, array, target="gfx942")
+    assert ".sgpr_spill_count: 0" in kernel.asm["amdgcn"]
