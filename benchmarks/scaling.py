@@ -82,7 +82,11 @@ def _count_ops(text: str) -> int:
 def _compile(name: str, repeats: int, target: str) -> tuple[float, bytes, int]:
     """Gives the seconds and the peak MiB, from Python to assembly."""
     before = cpu_seconds()
-    options = json.dumps({"targets": [target], "stage": "asm", "general": False})
+    # The solver searches only small loops, which would hide how the rest grows.
+    mapping = {"work": 1}
+    options = json.dumps(
+        {"targets": [target], "stage": "asm", "general": False, "mapping": mapping}
+    )
     source = _translate(name, repeats, target).encode()
     if error := Toolchain.current().compiler.compile(source, options)[0]:
         raise RuntimeError(error)
@@ -96,7 +100,7 @@ def _is_linear(costs: list[float], least: float) -> bool:
 
 def main() -> int:
     _, runs = read_options(__doc__, 1)
-    print("CPU seconds and peak MiB from Python to assembly, which leaves out ptxas.\n")
+    print("CPU seconds and peak MiB from Python to assembly, with no search for a schedule.\n")
     print("| | " + " | ".join(f"{n} ops" for n in SIZES) + " |\n" + "| --- " * 4 + "|")
     targets = {}
     for name in KERNELS:
