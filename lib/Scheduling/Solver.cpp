@@ -14,7 +14,7 @@ using llvm::Expected;
 
 namespace {
 
-constexpr uint64_t defaultWorkLimit = 1'000'000;
+constexpr uint64_t defaultWorkLimit = 1'500'000;
 
 constexpr int maxDoublings = 6;
 
