@@ -146,6 +146,7 @@ def test_pages_and_lengths_out_of_range(target, dtype):
     ("page", "heads", "cached"),
     [
         (16, 4, bfloat16),
+        (1, 2, e4m3),
         pytest.param(16, 4, e4m3, marks=slow),
         *(
             pytest.param(*case, marks=slow)
@@ -153,9 +154,7 @@ def test_pages_and_lengths_out_of_range(target, dtype):
         ),
     ],
 )
-def test_decode_moves_little_more_than_the_live_cache(request, target, page, heads, cached):
-    if (target, page, cached) == (HOPPER, 1, e4m3):
-        request.applymarker(pytest.mark.xfail(reason="entries are read repeatedly", strict=True))
+def test_decode_moves_little_more_than_the_live_cache(target, page, heads, cached):
     lengths = [2048, 97, 3000, 512]
     arrays = paged(lengths, page, heads=heads, dtype=bfloat16, cached=cached, **WIDE)
     with rd.emulate(target), rd.count_global_bytes() as moved:

@@ -22,6 +22,19 @@ func.func @product_with_another_use_stays(%x: !h, %acc: !t) -> (!t, !t) {
   return %sum, %d : !t, !t
 }
 
+// CHECK-LABEL: @loaded_tile_is_widened_before_it_is_transposed
+// CHECK: %[[X:.*]] = tile.load
+// CHECK-NEXT: %[[W:.*]] = arith.extsi %[[X]] : tensor<32x64xi8> to tensor<32x64xi16>
+// CHECK-NEXT: %[[T:.*]] = tile.transpose %[[W]] [1, 0]
+// CHECK-NEXT: return %[[T]]
+func.func @loaded_tile_is_widened_before_it_is_transposed(%a: memref<?x?xi8>, %i: index)
+    -> tensor<64x32xi16> {
+  %x = tile.load %a[%i, %i] : memref<?x?xi8> -> tensor<32x64xi8>
+  %t = tile.transpose %x [1, 0] : tensor<32x64xi8> -> tensor<64x32xi8>
+  %w = arith.extsi %t : tensor<64x32xi8> to tensor<64x32xi16>
+  return %w : tensor<64x32xi16>
+}
+
 // CHECK-LABEL: @narrow_sum_is_widened
 // CHECK: arith.extf
 // CHECK: tile.reduce sum {{.*}} -> tensor<64xf32>

@@ -75,9 +75,12 @@ void aref::computeRowsInRole(FetchOp fetch, int64_t groups, const Target &target
       continue;
     }
 
-    RegisterLayout layout =
-        RegisterLayout::blocked(stage.getType().getShape(), /*innerAxis=*/0, /*vector=*/1,
-                                target.lanes, groups * target.warpsPerGroup);
+    // Spare threads hold padding and not copies, so that each index is read once.
+    int64_t warps = groups * target.warpsPerGroup;
+    int64_t each = llvm::divideCeilSigned(stage.getType().getDimSize(0), target.lanes * warps);
+    RegisterLayout layout(1, {{Hardware::Lane, target.lanes, 0},
+                              {Hardware::Warp, warps, 0},
+                              {Hardware::Register, each, 0}});
     IRMapping copies;
     for (Operation *op : ops) {
       Operation *copy = cloneWithLayout(

@@ -55,6 +55,22 @@ static LogicalResult widenSum(Op reduce, PatternRewriter &rewriter) {
   return success();
 }
 
+/// Next to its load, a cast can be done on the way to shared memory, where a dot transposes for
+/// free.
+template <typename Cast>
+static LogicalResult widenBeforeTransposing(Cast cast, PatternRewriter &rewriter) {
+  auto transpose = cast.getIn().template getDefiningOp<TransposeOp>();
+  if (!transpose || !transpose->hasOneUse() || !transpose->getDiscardableAttrs().empty() ||
+      !transpose.getSource().template getDefiningOp<LoadOp>())
+    return failure();
+  Operation *wide = rewriter.clone(*cast);
+  wide->setOperand(0, transpose.getSource());
+  wide->getResult(0).setType(transpose.getSource().getType().clone(getElementTypeOrSelf(cast)));
+  rewriter.replaceOpWithNewOp<TransposeOp>(cast, cast.getType(), wide->getResult(0),
+                                           transpose.getPermutation());
+  return success();
+}
+
 static Value negate(Value value, PatternRewriter &rewriter) {
   auto broadcast = value.getDefiningOp<BroadcastOp>();
   if (!broadcast)
@@ -125,6 +141,8 @@ struct Simplify : raddle::tile::impl::TileSimplifyPassBase<Simplify> {
     patterns.add(accumulateInDot<arith::AddFOp>).add(accumulateInDot<arith::AddIOp>);
     patterns.add(widenSum<ReduceOp>).add(widenSum<ScanOp>).add(measureView);
     patterns.add(fuseProduct<arith::AddFOp>).add(fuseProduct<arith::SubFOp>);
+    patterns.add(widenBeforeTransposing<arith::ExtFOp>).add(widenBeforeTransposing<arith::ExtSIOp>);
+    patterns.add(widenBeforeTransposing<arith::ExtUIOp>);
     addBoxPatterns(patterns);
     GreedyRewriteConfig config;
     config.setRegionSimplificationLevel(GreedySimplifyRegionLevel::Disabled);

@@ -7,8 +7,9 @@ def TileSimplifyPass : Pass<"tile-simplify", "::mlir::func::FuncOp"> {
   let description = [{
     Folds `acc + dot(a, b, 0)` into `dot(a, b, acc)`, widens sums of 16-bit
     floats to `f32`, turns gathers and scatters of boxes or whole rows into
-    loads and stores, folds constants and removes dead and repeated ops. Loops
-    and conditions keep their shape, since a schedule may refer to it.
+    loads and stores, widens a loaded tile before it is transposed, folds
+    constants and removes dead and repeated ops. Loops and conditions keep
+    their shape, since a schedule may refer to it.
 
     A product and a sum become `math.fma` if both are marked `contract`. No
     others fuse, here or later.
