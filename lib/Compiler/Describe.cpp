@@ -89,7 +89,6 @@ static void addSolution(const aref::SolvedLoop &solved, bool seeded, Report::Loo
   // What is proved under pins says nothing of the schedules without them.
   bool pinned = solved.pinned;
   loop.proven = pinned ? loop.lowerBound : solved.solution.proven;
-  loop.solverSeconds = solved.seconds;
   loop.origin = pinned                                     ? Report::Origin::Pinned
                 : seeded                                   ? Report::Origin::Seeded
                 : solved.narrowed && loop.ii > loop.proven ? Report::Origin::Narrowed
@@ -108,8 +107,8 @@ static std::string pinLoops(ArrayRef<aref::SolvedLoop> solved, const aref::Solve
   return llvm::formatv("{0}", llvm::json::Value(loops));
 }
 
-void raddle::describeLoops(func::FuncOp kernel, const Target &target,
-                           ArrayRef<aref::SolvedLoop> solved, Report &report) {
+std::vector<size_t> raddle::describeLoops(func::FuncOp kernel, const Target &target,
+                                          ArrayRef<aref::SolvedLoop> solved, Report &report) {
   // These only steer the search, whose outcome the mapping pins.
   Mapping &mapping = report.mapping;
   bool lists = std::exchange(mapping.optima, std::nullopt).has_value();
@@ -122,6 +121,7 @@ void raddle::describeLoops(func::FuncOp kernel, const Target &target,
     if (auto loop = op->getParentOfType<scf::ForOp>(); loop && isMatrixDot(op))
       loops.insert(loop);
   });
+  std::vector<size_t> places(solved.size());
   for (Operation *loop : loops) {
     Report::Loop &described = report.loops.emplace_back(
         describeLoop(cast<scf::ForOp>(loop), target, mapping.groups.value_or(1)));
@@ -132,10 +132,12 @@ void raddle::describeLoops(func::FuncOp kernel, const Target &target,
       mapping.work = work;
       continue;
     }
+    places[found - solved.begin()] = report.loops.size() - 1;
     addSolution(*found, seeded, described);
     for (size_t which = 0; lists && which < found->solution.schedules.size(); ++which)
       described.optima.emplace_back(mapping).loops = pinLoops(solved, found, which);
   }
+  return places;
 }
 
 void raddle::describeSource(func::FuncOp kernel, Report &report) {

@@ -17,9 +17,9 @@ Report::Line getLine(mlir::Location loc);
 /// Adds the name and the lines of a kernel as it was written.
 void describeSource(mlir::func::FuncOp kernel, Report &report);
 
-/// Adds the loops of a scheduled kernel.
-void describeLoops(mlir::func::FuncOp kernel, const Target &target,
-                   llvm::ArrayRef<aref::SolvedLoop> solved, Report &report);
+/// Adds the loops of a scheduled kernel, and gives the place among them of each that is `solved`.
+std::vector<size_t> describeLoops(mlir::func::FuncOp kernel, const Target &target,
+                                  llvm::ArrayRef<aref::SolvedLoop> solved, Report &report);
 
 /// Adds the roles and rings of a specialized kernel, and the choices made for it.
 void describeRoles(mlir::func::FuncOp kernel, const Target &target, Report &report);

@@ -29,8 +29,8 @@ void raddle::addSplitPasses(OpPassManager &passes) {
   kernel.addPass(tilegpu::createTileGPUPrecomputePass());
 }
 
-void raddle::addSchedulePasses(OpPassManager &passes, std::vector<aref::SolvedLoop> &solved) {
-  passes.addNestedPass<func::FuncOp>(aref::createArefSolvePass(solved));
+void raddle::addSchedulePasses(OpPassManager &passes, aref::Solving &solving) {
+  passes.addNestedPass<func::FuncOp>(aref::createArefSolvePass(solving));
   passes.addNestedPass<func::FuncOp>(aref::createArefSchedulePass());
 }
 

@@ -35,9 +35,11 @@ static bool isParticular(const Mapping &mapping) {
   return mapping.loops.value_or("[]") != "[]" || mapping.seed;
 }
 
-/// Schedules `other`, and says whether it is solved and gives the same bits as `best`.
-static bool canReplace(Attempt &other, const Attempt &best) {
-  return succeeded(other.schedule()) && other.getHottest() && other.sums == best.sums;
+/// Schedules `other`, and says whether it is solved with a period of at most `longest`, and gives
+/// the same bits as `best`.
+static bool canReplace(Attempt &other, const Attempt &best, double longest) {
+  return succeeded(other.schedule(static_cast<int64_t>(longest))) && other.getHottest() &&
+         getPeriod(other) <= longest && other.sums == best.sums;
 }
 
 /// In bytes of spills.
@@ -77,7 +79,7 @@ static AttemptPtr findBestProblem(const VariantRequest &request, AttemptPtr best
         (1 + kMargin) * static_cast<double>(best->getHottest()->solution.bound.ii))
       break;
     auto other = std::make_unique<Attempt>(request, candidate);
-    bool better = canReplace(*other, *best) && (1 + kMargin) * getPeriod(*other) < getPeriod(*best);
+    bool better = canReplace(*other, *best, getPeriod(*best) / (1 + kMargin));
     if (other->refuted)
       return other;
     // A role more leaves each fewer registers, and only an exact problem is held to those.
@@ -88,14 +90,21 @@ static AttemptPtr findBestProblem(const VariantRequest &request, AttemptPtr best
 }
 
 /// Mappings that pin the hottest loop to the optimal schedules after the preferred one.
-static std::vector<Mapping> listOtherOptima(const VariantRequest &request, const Mapping &mapping) {
-  Attempt listing(request, mapping);
-  listing.mapping.optima = 1 + kOtherOptima;
+static std::vector<Mapping> listOtherOptima(const VariantRequest &request, const Mapping &mapping,
+                                            const aref::SolvedLoop &loop) {
   std::vector<Mapping> pinned;
-  if (const aref::SolvedLoop *loop = succeeded(listing.schedule()) ? listing.getHottest() : nullptr)
-    for (const scheduling::Schedule &schedule : llvm::drop_begin(loop->solution.schedules))
-      pinned.emplace_back(mapping).loops =
-          llvm::formatv("[{0}]", aref::getPins(loop->problem, schedule));
+  aref::LoopEffort &effort = (*request.efforts)[loop.index];
+  effort.spend([&] {
+    if (auto listed = llvm::expectedToOptional(
+            effort.solver.solve(loop.problem, {.workLimit = mapping.work.value_or(0),
+                                               .count = 1 + kOtherOptima,
+                                               .seed = std::nullopt,
+                                               .explains = false,
+                                               .renews = false})))
+      for (const scheduling::Schedule &schedule : llvm::drop_begin(listed->schedules))
+        pinned.emplace_back(mapping).loops =
+            llvm::formatv("[{0}]", aref::getPins(loop.problem, schedule));
+  });
   return pinned;
 }
 
@@ -112,9 +121,9 @@ static AttemptPtr avoidSpills(const VariantRequest &request, AttemptPtr best) {
     if (!getHarm(*best) || best->refuted)
       return;
     auto other = std::make_unique<Attempt>(request, candidate);
-    bool better = canReplace(*other, *best) && getPeriod(*other) <= longest &&
-                  !isSameSchedule(*other, *best) && succeeded(other->prove()) &&
-                  succeeded(other->finish()) && getHarm(*other) < getHarm(*best);
+    bool better = canReplace(*other, *best, longest) && !isSameSchedule(*other, *best) &&
+                  succeeded(other->prove()) && succeeded(other->finish()) &&
+                  getHarm(*other) < getHarm(*best);
     if (better || other->refuted)
       best = std::move(other);
   };
@@ -144,13 +153,12 @@ static AttemptPtr avoidSpills(const VariantRequest &request, AttemptPtr best) {
   if (int64_t harm = getHarm(*best);
       harm && harm <= kNearMissBytes && !best->refuted && !best->getHottest()->narrowed) {
     std::vector<Report::Loop> searched = best->result.report.loops;
-    llvm::for_each(listOtherOptima(request, mapping), consider);
+    llvm::for_each(listOtherOptima(request, mapping, *best->getHottest()), consider);
     // These pins are not the user's, so what the search proved and listed still holds.
     for (auto [loop, first] : llvm::zip(best->result.report.loops, searched))
       if (loop.origin == Report::Origin::Pinned && loop.ii == first.ii) {
         loop.origin = first.origin;
         loop.proven = first.proven;
-        loop.solverSeconds = first.solverSeconds;
         loop.optima = first.optima;
       }
   }

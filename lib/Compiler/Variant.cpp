@@ -74,7 +74,8 @@ static std::vector<std::vector<Digit>> findSums(func::FuncOp kernel) {
 
 Attempt::Attempt(const VariantRequest &request, Mapping mapping)
     : mapping(std::move(mapping)), request(request), module(ModuleOp(request.source).clone()),
-      kernel(*module->getOps<func::FuncOp>().begin()), quiet(request.general) {
+      kernel(*module->getOps<func::FuncOp>().begin()), solving{*request.efforts, std::nullopt, {}},
+      quiet(request.general) {
   describeSource(kernel, result.report);
   result.report.target = request.target.name;
 }
@@ -114,6 +115,8 @@ void Attempt::publish() {
       module->getContext()->getDiagEngine().emit(std::move(diagnostic));
   }
   diagnostics.clear();
+  for (auto [place, loop] : llvm::zip(reported, solving.solved))
+    result.report.loops[place].solverSeconds = solving.efforts[loop.index].seconds;
 }
 
 LogicalResult Attempt::runObserved(function_ref<void(OpPassManager &)> add) {
@@ -127,7 +130,8 @@ LogicalResult Attempt::runObserved(function_ref<void(OpPassManager &)> add) {
 }
 
 /// The source may be at any level that raddle-opt prints, and joins the passes there.
-LogicalResult Attempt::schedule() {
+LogicalResult Attempt::schedule(std::optional<int64_t> useful) {
+  solving.useful = useful;
   return record([&]() -> LogicalResult {
     if (failed(applyMapping(kernel, mapping)) ||
         (request.options.observer && failed(request.options.observer("", *module))) ||
@@ -154,14 +158,14 @@ LogicalResult Attempt::schedule() {
       result.report.mapping.registerOperands = true;
     sums = findSums(kernel);
     kernel.walk([&](FetchOp fetch) { threadsFetch |= fetch.getPath() == CopyPath::Threads; });
-    return runObserved([&](OpPassManager &passes) { addSchedulePasses(passes, solved); });
+    return runObserved([&](OpPassManager &passes) { addSchedulePasses(passes, solving); });
   });
 }
 
 LogicalResult Attempt::prove() {
   return record([&]() -> LogicalResult {
     if (!contains<aref::ParallelOp>(kernel)) {
-      describeLoops(kernel, request.target, solved, result.report);
+      reported = describeLoops(kernel, request.target, solving.solved, result.report);
       if (failed(runObserved(addSpecializePasses)))
         return failure();
     }

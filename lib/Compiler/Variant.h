@@ -18,6 +18,9 @@ struct VariantRequest {
   /// With its assembler, if it needs one. Its mapping is not used.
   const CompileOptions &options;
   bool general, keepIR;
+  /// By loop. Copies of a request share them.
+  std::shared_ptr<std::vector<aref::LoopEffort>> efforts =
+      std::make_shared<std::vector<aref::LoopEffort>>();
 };
 
 /// The steps are taken in order, up to the first that fails. Diagnostics are held back, since
@@ -26,8 +29,8 @@ class Attempt {
 public:
   Attempt(const VariantRequest &request, Mapping mapping);
 
-  /// As far as the solver's schedule.
-  mlir::LogicalResult schedule();
+  /// As far as the solver's schedule, on which it spends little if the period cannot be `useful`.
+  mlir::LogicalResult schedule(std::optional<int64_t> useful = std::nullopt);
   /// As far as proved roles.
   mlir::LogicalResult prove();
   /// As far as the assembly, and the binary if there is an assembler.
@@ -37,11 +40,14 @@ public:
   void addRemark(mlir::Location loc, const llvm::Twine &text);
   /// The first error, which a failed attempt has.
   const mlir::Diagnostic &getError() const;
-  /// Emits the diagnostics, and lists the remarks in the report.
+  /// Emits the diagnostics, and adds the remarks and the solver's time in all attempts to the
+  /// report.
   void publish();
 
   /// Of the hottest loop that the solver scheduled, or null.
-  const aref::SolvedLoop *getHottest() const { return solved.empty() ? nullptr : &solved.front(); }
+  const aref::SolvedLoop *getHottest() const {
+    return solving.solved.empty() ? nullptr : &solving.solved.front();
+  }
 
   /// With the kernel's own laid under it, once `schedule` has run.
   Mapping mapping;
@@ -66,7 +72,9 @@ private:
   VariantRequest request;
   mlir::OwningOpRef<mlir::ModuleOp> module;
   mlir::func::FuncOp kernel;
-  std::vector<aref::SolvedLoop> solved;
+  aref::Solving solving;
+  /// For each solved loop, its place in the report.
+  std::vector<size_t> reported;
   /// Each with whether the user is told. That the general variant's copies are slow goes without
   /// saying, and the runtime reports when it is taken.
   std::vector<std::pair<mlir::Diagnostic, bool>> diagnostics;

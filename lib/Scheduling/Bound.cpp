@@ -49,7 +49,8 @@ Bound getBound(const Problem &problem) {
   std::vector<Edge> edges;
   for (const Dependence &dependence : problem.dependences)
     edges.push_back({dependence.from, dependence.to, dependence.latency, -dependence.distance});
-  raise(findLeastII(problem.steps.size(), edges, 1, getCeiling(problem)), "recurrence");
+  int64_t ceiling = getCeiling(problem);
+  raise(findLeastII(problem.steps.size(), edges, 1, ceiling).value_or(ceiling), "recurrence");
   return bound;
 }
 

@@ -48,7 +48,7 @@ public:
   virtual bool getValue(Literal literal) = 0;
   virtual int64_t getInteger(unsigned index) = 0;
 
-  /// All work so far. It depends only on the calls that were made.
+  /// All work so far, in about half microseconds. It depends only on the calls that were made.
   virtual uint64_t getWork() const = 0;
   /// The first fault of the solver itself. After one, every answer is unknown.
   virtual llvm::Error getFault() const = 0;

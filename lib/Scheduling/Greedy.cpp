@@ -110,9 +110,8 @@ public:
     for (unsigned step : order)
       if (!place(step, inOrder ? ends[roles[step]] : 0))
         return std::nullopt;
-    for (unsigned role = 0; role < problem.roles.size(); ++role)
-      if (problem.roles[role].stages && !assignStages(role))
-        return std::nullopt;
+    if (!assignStages(problem, schedule))
+      return std::nullopt;
     fitRings(problem, schedule);
     return schedule;
   }
@@ -167,24 +166,6 @@ private:
         busy[*step.unit].push_back({schedule.places[index].starts.back(), step.busy});
     }
     return true;
-  }
-
-  /// Tries each step as the head of the role's body, the earliest first.
-  bool assignStages(unsigned role) {
-    std::vector<unsigned> steps = getOrder(schedule, role);
-    auto getStart = [&](unsigned step) { return schedule.places[step].starts[0]; };
-    return steps.empty() || llvm::any_of(steps, [&](unsigned head) {
-             int64_t zero = getStart(steps[0]) - llvm::mod(getStart(steps[0]) - getStart(head), ii);
-             for (unsigned step : steps)
-               schedule.places[step].stage = (getStart(step) - zero) / ii;
-             return schedule.places[steps.back()].stage < *problem.roles[role].stages &&
-                    llvm::all_of(
-                        problem.dependences,
-                        [&](const Dependence &dependence) {
-                          return !dependence.sameStage || schedule.places[dependence.from].stage ==
-                                                              schedule.places[dependence.to].stage;
-                        });
-           });
   }
 
   const Problem &problem;

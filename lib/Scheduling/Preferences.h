@@ -11,19 +11,19 @@ namespace raddle::scheduling {
 
 /// An engine, and the work that it may still do.
 struct Budget {
-  uint64_t getLeft() const { return limit - std::min(limit, engine.getWork()); }
-  /// Asks the engine, which may spend `setup`, and one of `shares` equal parts of what is left
-  /// after that.
-  Answer solve(llvm::ArrayRef<Literal> assumptions, unsigned shares, uint64_t setup = 0) {
-    Answer answer = Answer::Unknown;
-    if (getLeft() > setup)
-      answer = engine.solve(assumptions, setup + (getLeft() - setup) / shares);
+  uint64_t getWork() const { return engine.getWork() + besides; }
+  uint64_t getLeft() const { return limit - std::min(limit, getWork()); }
+  /// Asks the engine, which may spend one of `shares` equal parts of what is left.
+  Answer solve(llvm::ArrayRef<Literal> assumptions, unsigned shares) {
+    Answer answer = getLeft() ? engine.solve(assumptions, getLeft() / shares) : Answer::Unknown;
     limited |= answer == Answer::Unknown;
     return answer;
   }
 
   Engine &engine;
   uint64_t limit;
+  /// The work that was done without the engine.
+  uint64_t besides = 0;
   bool limited = false;
 };
 

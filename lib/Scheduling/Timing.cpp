@@ -7,7 +7,7 @@
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/MathExtras.h"
 
-#include <map>
+#include <numeric>
 
 namespace raddle::scheduling {
 
@@ -18,8 +18,8 @@ Runs::Runs(const Problem &problem) : firsts{1} {
     firsts.push_back(firsts.back() + problem.roles[step.roles[0]].groups);
 }
 
-/// Whether following `parents` from some node comes back to it. `parents.size()` stands for none.
-static bool hasCycle(ArrayRef<unsigned> parents) {
+/// A node that following `parents` comes back to. `parents.size()` stands for none.
+static std::optional<unsigned> findLoop(ArrayRef<unsigned> parents) {
   unsigned none = parents.size();
   std::vector<unsigned> visitors(none, none);
   for (unsigned root = 0; root < none; ++root) {
@@ -27,40 +27,56 @@ static bool hasCycle(ArrayRef<unsigned> parents) {
     for (; node != none && visitors[node] == none; node = parents[node])
       visitors[node] = root;
     if (node != none && visitors[node] == root)
-      return true;
+      return node;
   }
-  return false;
+  return std::nullopt;
 }
 
-std::optional<std::vector<int64_t>> findTimes(unsigned nodes, ArrayRef<Edge> edges, int64_t ii) {
+std::optional<std::vector<int64_t>> findTimes(unsigned nodes, ArrayRef<Edge> edges, int64_t ii,
+                                              std::vector<Edge> *cycle) {
   std::vector<int64_t> times(nodes);
   std::vector<unsigned> parents(nodes, nodes);
-  for (unsigned pass = 0; pass <= nodes && !hasCycle(parents); ++pass) {
+  std::vector<const Edge *> causes(nodes);
+  std::optional<unsigned> loop;
+  while (!(loop = findLoop(parents))) {
     bool changed = false;
     for (const Edge &edge : edges) {
       int64_t time = times[edge.from] + edge.cycles + edge.periods * ii;
       if (time > times[edge.to]) {
         times[edge.to] = time;
         parents[edge.to] = edge.from;
+        causes[edge.to] = &edge;
         changed = true;
       }
     }
     if (!changed)
       return times;
   }
+  if (cycle) {
+    *cycle = {*causes[*loop]};
+    while (cycle->back().from != *loop)
+      cycle->push_back(*causes[cycle->back().from]);
+  }
   return std::nullopt;
 }
 
 // No edge has negative cycles, so times that fit one ii can be stretched to fit any greater.
-int64_t findLeastII(unsigned nodes, ArrayRef<Edge> edges, int64_t low, int64_t high) {
-  while (low < high) {
-    int64_t middle = low + (high - low) / 2;
-    if (findTimes(nodes, edges, middle))
-      high = middle;
-    else
-      low = middle + 1;
+std::optional<int64_t> findLeastII(unsigned nodes, ArrayRef<Edge> edges, int64_t low, int64_t high,
+                                   std::vector<Edge> *critical) {
+  std::vector<Edge> cycle;
+  while (low <= high && !findTimes(nodes, edges, low, &cycle)) {
+    int64_t cycles = 0, periods = 0;
+    for (const Edge &edge : cycle) {
+      cycles += edge.cycles;
+      periods -= edge.periods;
+    }
+    if (periods <= 0)
+      return std::nullopt;
+    low = llvm::divideCeilSigned(cycles, periods);
   }
-  return high;
+  if (critical)
+    *critical = std::move(cycle);
+  return low <= high ? std::optional(low) : std::nullopt;
 }
 
 void appendEdges(std::vector<Edge> &edges, const Runs &runs, unsigned from, unsigned to, bool joint,
@@ -87,27 +103,47 @@ std::vector<Edge> getFixedEdges(const Problem &problem, const Runs &runs) {
   return edges;
 }
 
-namespace {
-
-/// A run that has a group or a unit to itself for `cycles`.
-struct Turn {
-  unsigned run;
-  int64_t start, cycles;
-};
-
-/// Keeps the turns in the cyclic order that they have now, each in its iteration.
-void appendTurns(std::vector<Edge> &edges, std::vector<Turn> &turns, int64_t ii) {
-  llvm::stable_sort(turns,
-                    [&](const Turn &a, const Turn &b) { return a.start % ii < b.start % ii; });
-  for (auto [index, turn] : llvm::enumerate(turns)) {
-    bool wraps = index + 1 == turns.size();
-    const Turn &next = turns[wraps ? 0 : index + 1];
-    edges.push_back({turn.run, next.run, turn.cycles, next.start / ii - turn.start / ii - wraps});
+Orders::Orders(const Problem &problem, const Runs &runs, const Schedule &schedule)
+    : firsts{static_cast<unsigned>(problem.units.size())}, ranks(runs.nodes()) {
+  for (const Role &role : problem.roles)
+    firsts.push_back(firsts.back() + role.groups);
+  struct Run {
+    int64_t start;
+    unsigned step, group;
+  };
+  std::vector<Run> all;
+  for (unsigned step = 0; step < problem.steps.size(); ++step)
+    for (unsigned group = 0; group < runs.groups(step); ++group)
+      all.push_back({schedule.places[step].starts[group], step, group});
+  std::ranges::stable_sort(all, {}, &Run::start);
+  for (auto [rank, run] : llvm::enumerate(all)) {
+    ranks[runs.get(run.step, run.group)] = rank + 1;
+    run.start %= schedule.ii;
+  }
+  std::ranges::stable_sort(all, {}, &Run::start);
+  orders.resize(firsts.back());
+  for (auto [offset, index, group] : all) {
+    const Step &step = problem.steps[index];
+    const Schedule::Place &place = schedule.places[index];
+    int64_t lap = place.starts[group] / schedule.ii;
+    ofGroup(place.role, group).push_back({runs.get(index, group), lap, step.hold});
+    if (step.unit && step.busy)
+      ofUnit(*step.unit).push_back({runs.get(index, group), lap, step.busy});
   }
 }
 
-std::vector<Edge> getEdges(const Problem &problem, const Runs &runs, const Schedule &schedule,
-                           ArrayRef<int64_t> slack) {
+void Orders::appendEdges(std::vector<Edge> &edges) const {
+  for (ArrayRef<Turn> turns : orders) {
+    for (auto [index, turn] : llvm::enumerate(turns)) {
+      bool wraps = index + 1 == turns.size();
+      const Turn &next = turns[wraps ? 0 : index + 1];
+      edges.push_back({turn.run, next.run, turn.cycles, next.lap - turn.lap - wraps, true});
+    }
+  }
+}
+
+std::vector<Edge> getEdgesOfData(const Problem &problem, const Runs &runs, const Schedule &schedule,
+                                 ArrayRef<int64_t> slack) {
   std::vector<Edge> edges = getFixedEdges(problem, runs);
   auto crosses = [&](unsigned a, unsigned b) {
     return schedule.places[a].role != schedule.places[b].role;
@@ -124,39 +160,40 @@ std::vector<Edge> getEdges(const Problem &problem, const Runs &runs, const Sched
       appendEdges(edges, runs, use.step, value.producer,
                   value.bytes || crosses(use.step, value.producer), value.bytes ? use.duration : 0,
                   use.distance - (value.bytes ? depth : 1));
-
-  std::map<std::pair<unsigned, unsigned>, std::vector<Turn>> groups;
-  std::vector<std::vector<Turn>> units(problem.units.size());
-  for (auto [index, step, place] : llvm::enumerate(problem.steps, schedule.places)) {
-    for (auto [group, start] : llvm::enumerate(place.starts)) {
-      groups[{place.role, group}].push_back({runs.get(index, group), start, step.hold});
-      if (step.unit && step.busy)
-        units[*step.unit].push_back({runs.get(index, group), start, step.busy});
-    }
-  }
-  for (auto &[group, turns] : groups)
-    appendTurns(edges, turns, schedule.ii);
-  for (std::vector<Turn> &turns : units)
-    appendTurns(edges, turns, schedule.ii);
-  // In about the order of time, longest paths settle in a few passes.
-  llvm::stable_sort(edges, [](const Edge &a, const Edge &b) { return a.from < b.from; });
   return edges;
 }
 
-std::optional<Schedule> applyEdges(const Problem &problem, const Runs &runs, Schedule schedule,
-                                   ArrayRef<Edge> edges, int64_t ii) {
+std::vector<Edge> addOrders(std::vector<Edge> edges, const Orders &orders) {
+  orders.appendEdges(edges);
+  // In about the order of time, longest paths settle in a few passes. This is a counting sort.
+  std::vector<unsigned> places(orders.getRanks().size() + 1);
+  for (const Edge &edge : edges)
+    ++places[orders.getRanks()[edge.from] + 1];
+  std::partial_sum(places.begin(), places.end(), places.begin());
+  std::vector<Edge> sorted(edges.size());
+  for (const Edge &edge : edges)
+    sorted[places[orders.getRanks()[edge.from]]++] = edge;
+  return sorted;
+}
+
+static std::vector<Edge> getEdges(const Problem &problem, const Runs &runs,
+                                  const Schedule &schedule, ArrayRef<int64_t> slack) {
+  return addOrders(getEdgesOfData(problem, runs, schedule, slack), {problem, runs, schedule});
+}
+
+bool applyEdges(const Problem &problem, const Runs &runs, Schedule &schedule, ArrayRef<Edge> edges,
+                int64_t ii) {
   std::optional<std::vector<int64_t>> times = findTimes(runs.nodes(), edges, ii);
   if (!times)
-    return std::nullopt;
+    return false;
   schedule.ii = ii;
   for (auto [index, place] : llvm::enumerate(schedule.places))
     for (auto [group, start] : llvm::enumerate(place.starts))
       start = (*times)[runs.get(index, group)] - (*times)[0];
   fitRings(problem, schedule);
-  return schedule;
+  return true;
 }
 
-/// Hands out the spare memory a slot at a time, to each ring in turn.
 void deepenRings(const Problem &problem, Schedule &schedule) {
   int64_t shared = problem.sharedBytes, tensor = problem.tensorBytes;
   for (const Dependence &dependence : problem.dependences)
@@ -175,8 +212,6 @@ void deepenRings(const Problem &problem, Schedule &schedule) {
   }
 }
 
-} // namespace
-
 void fitRings(const Problem &problem, Schedule &schedule) {
   schedule.depths.clear();
   for (const Value &value : problem.values) {
@@ -193,7 +228,10 @@ void fitRings(const Problem &problem, Schedule &schedule) {
 std::optional<Schedule> retime(const Problem &problem, const Schedule &schedule,
                                ArrayRef<int64_t> slack, int64_t ii) {
   Runs runs(problem);
-  return applyEdges(problem, runs, schedule, getEdges(problem, runs, schedule, slack), ii);
+  Schedule moved = schedule;
+  if (!applyEdges(problem, runs, moved, getEdges(problem, runs, schedule, slack), ii))
+    return std::nullopt;
+  return moved;
 }
 
 Schedule compact(const Problem &problem, const Schedule &schedule) {
@@ -203,8 +241,40 @@ Schedule compact(const Problem &problem, const Schedule &schedule) {
   Schedule deep = schedule;
   deepenRings(problem, deep);
   std::vector<Edge> edges = getEdges(problem, runs, deep, {});
-  int64_t ii = findLeastII(runs.nodes(), edges, 1, schedule.ii);
-  return applyEdges(problem, runs, deep, edges, ii).value_or(schedule);
+  int64_t ii = findLeastII(runs.nodes(), edges, 1, schedule.ii).value_or(schedule.ii);
+  return applyEdges(problem, runs, deep, edges, ii) ? deep : schedule;
+}
+
+bool assignStages(const Problem &problem, Schedule &schedule) {
+  int64_t ii = schedule.ii;
+  auto getStart = [&](unsigned step) { return schedule.places[step].starts[0]; };
+  for (auto [role, limits] : llvm::enumerate(problem.roles)) {
+    if (!limits.stages)
+      continue;
+    for (Schedule::Place &place : schedule.places)
+      if (place.role == role)
+        place.stage = 0;
+    std::vector<unsigned> steps = getOrder(schedule, role);
+    auto isTogether = [&](const Dependence &dependence) {
+      const Schedule::Place &from = schedule.places[dependence.from];
+      return !dependence.sameStage || from.role != role ||
+             from.stage == schedule.places[dependence.to].stage;
+    };
+    auto keepsPin = [&](unsigned step) {
+      int64_t stage = schedule.places[step].stage;
+      return problem.steps[step].pins.stage.value_or(stage) == stage;
+    };
+    auto mayLead = [&](unsigned head) {
+      int64_t zero = getStart(steps[0]) - llvm::mod(getStart(steps[0]) - getStart(head), ii);
+      for (unsigned step : steps)
+        schedule.places[step].stage = (getStart(step) - zero) / ii;
+      return schedule.places[steps.back()].stage < *limits.stages &&
+             llvm::all_of(steps, keepsPin) && llvm::all_of(problem.dependences, isTogether);
+    };
+    if (!steps.empty() && llvm::none_of(steps, mayLead))
+      return false;
+  }
+  return true;
 }
 
 std::vector<unsigned> getOrder(const Schedule &schedule, unsigned role) {
@@ -220,27 +290,28 @@ std::vector<unsigned> getOrder(const Schedule &schedule, unsigned role) {
 }
 
 int64_t countRegisters(const Problem &problem, const Schedule &schedule, unsigned role) {
-  int64_t resident = 0, peak = 0;
-  for (unsigned step : getOrder(schedule, role)) {
-    resident += problem.steps[step].resident;
-    // The newest iteration of `other` that has started when `step` does.
-    auto getNewest = [&](unsigned other) {
-      return llvm::divideFloorSigned(
-          schedule.places[step].starts[0] - schedule.places[other].starts[0], schedule.ii);
-    };
-    int64_t live = 0;
-    for (const Value &value : problem.values) {
-      auto isPending = [&](const Value::Use &use) {
-        return schedule.places[use.step].role == role &&
-               getNewest(use.step) < getNewest(value.producer) + use.distance;
-      };
-      if (schedule.places[value.producer].role == role &&
-          (value.producer == step || llvm::any_of(value.uses, isPending)))
-        live += value.registers;
-    }
-    peak = std::max(peak, live);
+  // By the time in the period, the registers that are given back, and then those that are taken.
+  std::vector<std::pair<int64_t, int64_t>> changes;
+  int64_t live = 0;
+  for (auto [step, place] : llvm::zip(problem.steps, schedule.places))
+    live += place.role == role ? step.resident : 0;
+  for (const Value &value : problem.values) {
+    if (!value.registers || schedule.places[value.producer].role != role)
+      continue;
+    int64_t made = schedule.places[value.producer].starts[0], lifetime = 1;
+    for (const Value::Use &use : value.uses)
+      if (const Schedule::Place &place = schedule.places[use.step]; place.role == role)
+        lifetime = std::max(lifetime, place.starts[0] + use.distance * schedule.ii - made);
+    int64_t start = made % schedule.ii, end = start + std::min(lifetime, schedule.ii);
+    live += end >= schedule.ii ? value.registers : 0;
+    changes.emplace_back(start, value.registers);
+    changes.emplace_back(end % schedule.ii, -value.registers);
   }
-  return resident + peak;
+  llvm::sort(changes);
+  int64_t peak = live;
+  for (int64_t change : llvm::make_second_range(changes))
+    peak = std::max(peak, live += change);
+  return peak;
 }
 
 } // namespace raddle::scheduling

@@ -28,14 +28,41 @@ private:
 struct Edge {
   unsigned from, to;
   int64_t cycles, periods;
+  /// Whether it comes from an order, which could be the other way round.
+  bool isTurn = false;
 };
 
-/// The least times from 0 up that keep the edges, if there are any.
-std::optional<std::vector<int64_t>> findTimes(unsigned nodes, llvm::ArrayRef<Edge> edges,
-                                              int64_t ii);
+/// A run that has a group or a unit to itself for `cycles`, starting in period `lap`.
+struct Turn {
+  unsigned run;
+  int64_t lap, cycles;
+};
 
-/// The least ii from `low` to `high` at which the edges can be kept. They can at `high`.
-int64_t findLeastII(unsigned nodes, llvm::ArrayRef<Edge> edges, int64_t low, int64_t high);
+/// The cyclic order in which runs take each unit, and each group of each role.
+class Orders {
+public:
+  Orders(const Problem &problem, const Runs &runs, const Schedule &schedule);
+
+  std::vector<Turn> &ofUnit(unsigned unit) { return orders[unit]; }
+  std::vector<Turn> &ofGroup(unsigned role, unsigned group) { return orders[firsts[role] + group]; }
+  void appendEdges(std::vector<Edge> &edges) const;
+  /// For each node, its place among the starts of the schedule.
+  llvm::ArrayRef<unsigned> getRanks() const { return ranks; }
+
+private:
+  std::vector<unsigned> firsts, ranks;
+  std::vector<std::vector<Turn>> orders;
+};
+
+/// The least times from 0 up that keep the edges, if there are any. If not, `cycle` gets some edges
+/// that cannot all be kept.
+std::optional<std::vector<int64_t>> findTimes(unsigned nodes, llvm::ArrayRef<Edge> edges,
+                                              int64_t ii, std::vector<Edge> *cycle = nullptr);
+
+/// The least ii from `low` to `high` at which the edges can be kept, if there is one. `critical`
+/// gets a cycle that rules out all below it, or nothing if it is `low`.
+std::optional<int64_t> findLeastII(unsigned nodes, llvm::ArrayRef<Edge> edges, int64_t low,
+                                   int64_t high, std::vector<Edge> *critical = nullptr);
 
 /// Appends the edges that put `to` after `from`: group by group, or all groups after all.
 void appendEdges(std::vector<Edge> &edges, const Runs &runs, unsigned from, unsigned to, bool joint,
@@ -43,6 +70,22 @@ void appendEdges(std::vector<Edge> &edges, const Runs &runs, unsigned from, unsi
 
 /// The edges that hold whatever is chosen: rotation and pinned starts.
 std::vector<Edge> getFixedEdges(const Problem &problem, const Runs &runs);
+
+/// Those, and the edges of dependences and values under the schedule's roles and depths.
+std::vector<Edge> getEdgesOfData(const Problem &problem, const Runs &runs, const Schedule &schedule,
+                                 llvm::ArrayRef<int64_t> slack = {});
+
+std::vector<Edge> addOrders(std::vector<Edge> edges, const Orders &orders);
+
+/// Gives the schedule the earliest times at `ii` that keep the edges, if there are any.
+bool applyEdges(const Problem &problem, const Runs &runs, Schedule &schedule,
+                llvm::ArrayRef<Edge> edges, int64_t ii);
+
+/// Gives the steps stages that fit their starts, if it can. Each body starts as early as it may.
+bool assignStages(const Problem &problem, Schedule &schedule);
+
+/// Hands out the spare memory a slot at a time, to each ring in turn.
+void deepenRings(const Problem &problem, Schedule &schedule);
 
 /// An ii at which there is a schedule if there is one at any.
 int64_t getCeiling(const Problem &problem);

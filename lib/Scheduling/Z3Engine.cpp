@@ -65,23 +65,19 @@ Api load() {
 
 class Z3Engine final : public Engine {
 public:
-  explicit Z3Engine(const Api &api) : z3(api) {
-    // The first context sets up Z3's globals.
-    static std::mutex mutex;
-    std::lock_guard lock(mutex);
-    Z3_config config = z3.mk_config();
-    context = z3.mk_context(config);
-    z3.del_config(config);
-    z3.set_error_handler(context, nullptr);
-  }
+  explicit Z3Engine(const Api &api) : z3(api) {}
 
   ~Z3Engine() override {
     release();
-    z3.del_context(context);
+    if (context)
+      z3.del_context(context);
   }
 
   void reset(unsigned count) override {
     release();
+    if (!context)
+      start();
+    unread = 0;
     solver = z3.mk_simple_solver(context);
     z3.solver_inc_ref(context, solver);
     Z3_params params = z3.mk_params(context);
@@ -115,11 +111,13 @@ public:
   }
 
   void addClause(ArrayRef<Literal> literals) override {
+    countLiterals(literals.size());
     std::vector<Z3_ast> terms = get(literals);
     require(terms.empty() ? variables[0] : z3.mk_or(context, terms.size(), terms.data()));
   }
 
   void addAtMost(ArrayRef<Term> terms, int64_t limit) override {
+    countLiterals(terms.size());
     std::vector<Z3_ast> literals;
     std::vector<int> weights;
     for (const Term &term : terms) {
@@ -135,9 +133,8 @@ public:
     if (!fault.empty())
       return Answer::Unknown;
     // This parameter belongs to the context. 0 would mean no limit.
-    z3.update_param_value(
-        context, "rlimit",
-        std::to_string(std::clamp<uint64_t>(limit * baseWeight / weight, 1, INT_MAX)).c_str());
+    uint64_t ticks = std::clamp<uint64_t>(unread + limit * baseWeight / weight, 1, INT_MAX);
+    z3.update_param_value(context, "rlimit", std::to_string(ticks).c_str());
     std::vector<Z3_ast> terms = get(assumptions);
     Z3_lbool answer = z3.solver_check_assumptions(context, solver, terms.size(), terms.data());
     noteFault();
@@ -176,6 +173,23 @@ public:
   }
 
 private:
+  void start() {
+    // The first context sets up Z3's globals.
+    static std::mutex mutex;
+    std::lock_guard lock(mutex);
+    Z3_config config = z3.mk_config();
+    context = z3.mk_context(config);
+    z3.del_config(config);
+    z3.set_error_handler(context, nullptr);
+    work += startWork;
+  }
+
+  /// Z3 counts much for reading a literal, and takes little time over it, more with more integers.
+  void countLiterals(size_t count) {
+    work += count * (1 + integers.size() / 3);
+    unread += count * literalTicks;
+  }
+
   Z3_ast makeConstant(Z3_sort sort) {
     return z3.mk_const(context, z3.mk_int_symbol(context, symbols++), sort);
   }
@@ -222,7 +236,9 @@ private:
           !z3.stats_is_uint(context, stats, index))
         continue;
       unsigned now = z3.stats_get_uint_value(context, stats, index);
-      work += uint64_t(now - std::exchange(counted, now)) * weight / baseWeight;
+      uint64_t ticks = now - std::exchange(counted, now);
+      work += (ticks - std::min(ticks, unread)) * weight / baseWeight;
+      unread = 0;
     }
     z3.stats_dec_ref(context, stats);
   }
@@ -240,15 +256,18 @@ private:
   }
 
   static constexpr unsigned baseWeight = 24;
+  static constexpr uint64_t startWork = 20'000, literalTicks = 30;
 
   const Api &z3;
-  Z3_context context;
+  Z3_context context = nullptr;
   Z3_solver solver = nullptr;
   Z3_model model = nullptr;
   std::vector<Z3_ast> variables, integers;
   int symbols = 0;
   unsigned counted = 0, weight = baseWeight;
   uint64_t work = 0;
+  /// The ticks that Z3 will count for the literals that it has not read yet.
+  uint64_t unread = 0;
   std::string fault;
 };
 

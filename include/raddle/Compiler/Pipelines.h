@@ -11,15 +11,15 @@
 namespace raddle {
 
 namespace aref {
-struct SolvedLoop;
+struct Solving;
 } // namespace aref
 
 // Each takes a pass manager on modules.
 
 /// From a configured kernel to one with layouts.
 void addSplitPasses(mlir::OpPassManager &passes);
-/// From there to a complete schedule. What the solver finds is added to `solved`.
-void addSchedulePasses(mlir::OpPassManager &passes, std::vector<aref::SolvedLoop> &solved);
+/// From there to a complete schedule. What the solver finds is added to `solving`.
+void addSchedulePasses(mlir::OpPassManager &passes, aref::Solving &solving);
 /// From there to roles and rings, each role still in the program's order.
 void addSpecializePasses(mlir::OpPassManager &passes);
 /// From there to rings of their final depth.

@@ -22,6 +22,8 @@ struct Role {
   /// How many stages its steps may span. A role without a limit only feeds rings: it has no stages
   /// and no order, and runs as far ahead as they let it. Its steps still hold its groups.
   std::optional<int64_t> stages;
+
+  bool operator==(const Role &) const = default;
 };
 
 /// The choices for one step that are already made.
@@ -30,6 +32,8 @@ struct Pins {
   std::optional<int64_t> stage;
   /// For each group, or empty. They need a pinned `ii`.
   std::vector<int64_t> starts;
+
+  bool operator==(const Pins &) const = default;
 };
 
 struct Step {
@@ -46,6 +50,8 @@ struct Step {
   /// Whether it should come as late in its role's order as it can, all else being equal.
   bool late = false;
   Pins pins;
+
+  bool operator==(const Step &) const = default;
 };
 
 /// `to` starts at least `latency` cycles after the run of `from` that is `distance` iterations
@@ -63,6 +69,8 @@ struct Dependence {
   int64_t crossingBytes = 0;
   /// Whether the latency is a guess, so that cycles to spare here are worth having.
   bool wantsSlack = false;
+
+  bool operator==(const Dependence &) const = default;
 };
 
 /// A tile that takes room from the start of `producer` until its last use ends.
@@ -72,6 +80,8 @@ struct Value {
     int64_t distance = 0;
     /// The cycles from the step's start until it no longer needs a ring's slot.
     int64_t duration = 0;
+
+    bool operator==(const Use &) const = default;
   };
 
   std::string name;
@@ -89,6 +99,8 @@ struct Value {
   std::optional<int64_t> depth;
   /// Whether the ring is in tensor memory, and not in shared memory.
   bool inTensorMemory = false;
+
+  bool operator==(const Value &) const = default;
 };
 
 struct Problem {
@@ -102,6 +114,8 @@ struct Problem {
   int64_t tensorBytes = 0;
   /// The pinned initiation interval.
   std::optional<int64_t> ii;
+
+  bool operator==(const Problem &) const = default;
 };
 
 struct Schedule {

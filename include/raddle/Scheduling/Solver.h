@@ -30,15 +30,22 @@ std::vector<unsigned> getOrder(const Schedule &schedule, unsigned role);
 
 struct SolverOptions {
   /// In the solver's own count of work, never by a clock, so that results repeat exactly. 0 means
-  /// the default, about a second's worth.
+  /// the default, about a quarter of a second's worth.
   uint64_t workLimit = 0;
   /// How many schedules to give at most. They differ in a role, a stage or the order of a role or
   /// of a unit.
   unsigned count = 1;
   /// Gives valid schedules that are chosen by this seed, in place of the best. It is for tests.
   std::optional<uint64_t> seed;
-  /// Whether to work out why a problem has no schedule, which takes up to twice the limit more.
+  /// Whether to work out why a problem has no schedule, which may take two thirds of the limit
+  /// more.
   bool explains = true;
+  /// Whether each schedule after the first gets the limit anew, or all share it.
+  bool renews = true;
+  /// The greatest ii that is of use. If that is out of reach, the result is any valid schedule.
+  std::optional<int64_t> useful = std::nullopt;
+
+  bool operator==(const SolverOptions &) const = default;
 };
 
 struct Solution {
@@ -53,6 +60,27 @@ struct Solution {
   bool limited = false;
   /// Whether all starts were pinned and did not hold, so that only their order was kept.
   bool retimed = false;
+};
+
+/// Solves the variations of one loop that a compiler tries in turn. Each starts from the best
+/// earlier schedule that is valid for it, and its limit is lower by 3/5 of all the earlier work. So
+/// however many there are, together they take about 5/3 of the limit at most.
+class Solver {
+public:
+  llvm::Expected<Solution> solve(const Problem &problem, const SolverOptions &options = {});
+
+private:
+  struct Outcome {
+    Problem problem;
+    SolverOptions options;
+    std::optional<Solution> solution;
+    std::string error;
+  };
+
+  std::vector<Outcome> outcomes;
+  uint64_t spent = 0;
+  /// The runs of the smallest problem on which the exact search gave up.
+  unsigned tooLarge = ~0U;
 };
 
 /// Every schedule that this gives has passed the checker. The error of a problem that has none says

@@ -123,6 +123,55 @@ TEST(Solver, ComesNearTheBoundOnLargeProblems) {
   }
 }
 
+TEST(Solver, AnnealsWhatTheEngineGivesUpOn) {
+  Problem problem = load("scan");
+  Solution solution = cantFail(solve(problem));
+  EXPECT_TRUE(solution.limited);
+  EXPECT_LE(solution.schedules[0].ii, solution.proven * 103 / 100);
+  EXPECT_GE(cantFail(solve(problem, {.workLimit = 1})).schedules[0].ii, solution.proven * 4 / 3);
+}
+
+TEST(Solver, SharesOneLimitAmongTheVariationsOfALoop) {
+  constexpr uint64_t limit = 300'000;
+  Problem problem = load("scan");
+  Solver solver;
+  uint64_t work = 0;
+  int64_t ii = INT64_MAX;
+  for (int variation = 0; variation < 12; ++variation, problem.sharedBytes += 16) {
+    Solution solution = cantFail(solver.solve(problem, {.workLimit = limit}));
+    work += solution.work;
+    // Each starts from the last, which is still valid.
+    EXPECT_LE(solution.schedules[0].ii, ii);
+    ii = solution.schedules[0].ii;
+  }
+  EXPECT_GT(work, limit);
+  EXPECT_LE(work, limit * 5 / 3);
+}
+
+TEST(Solver, RemembersOnlyWhatAnswersTheQuestion) {
+  Problem problem = load("attention-d64");
+  Solver solver;
+  // The bound is 2370, and the optimum 2487.
+  EXPECT_EQ(cantFail(solver.solve(problem, {.useful = 2369})).work, 0u);
+  EXPECT_EQ(cantFail(solver.solve(problem, {.useful = 2486})).proven, 2487);
+  Solution first = cantFail(solver.solve(problem, {.useful = 2487}));
+  EXPECT_EQ(first.schedules[0].ii, 2487);
+  Solution again = cantFail(solver.solve(problem));
+  EXPECT_EQ(printSchedule(problem, again.schedules[0]), printSchedule(problem, first.schedules[0]));
+  EXPECT_EQ(again.work, first.work);
+}
+
+TEST(Solver, CountsTheRegistersThatTheCheckerAsksFor) {
+  for (uint64_t seed = 0; seed < 8; ++seed) {
+    Problem problem = load(seed % 2 ? "attention" : "attention-backward");
+    Schedule schedule = cantFail(solve(problem, {.seed = seed})).schedules[0];
+    problem.roles[1].registers = countRegisters(problem, schedule, 1);
+    EXPECT_FALSE(llvm::errorToBool(check(problem, schedule)));
+    --problem.roles[1].registers;
+    EXPECT_TRUE(llvm::errorToBool(check(problem, schedule)));
+  }
+}
+
 TEST(Text, MakesNamesReadable) {
   Problem problem = repeatAttention(2);
   problem.steps[0].name = "load of k, at line=3 #1";

@@ -108,20 +108,24 @@ static scheduling::Bound getUnitBound(const scheduling::Problem &problem) {
 /// A second stage triples the code, and holds more registers than the model counts. A body with
 /// many dots can often keep the matrix unit busy without one.
 static llvm::Expected<scheduling::Solution>
-solveInFewStages(LoopModel &model, const scheduling::SolverOptions &options) {
+solveInFewStages(scheduling::Solver &solver, LoopModel &model,
+                 const scheduling::SolverOptions &options) {
   scheduling::Problem &problem = model.problem;
   std::optional<int64_t> &stages = problem.roles[model.computer].stages;
   auto waits = llvm::count_if(problem.steps, [](const auto &step) { return step.late; });
   if (stages > 1 && waits >= kManyDots && !options.seed) {
     std::optional<int64_t> most = std::exchange(stages, 1);
-    llvm::Expected<scheduling::Solution> plain = scheduling::solve(problem, options);
-    if (int64_t bound = getUnitBound(problem).ii;
-        plain && plain->schedules.front().ii <= bound + bound / kOneStageMayLose)
+    int64_t bound = getUnitBound(problem).ii, enough = bound + bound / kOneStageMayLose;
+    scheduling::SolverOptions trial = options;
+    trial.useful = std::min(enough, options.useful.value_or(enough));
+    trial.explains = false;
+    llvm::Expected<scheduling::Solution> plain = solver.solve(problem, trial);
+    if (plain && plain->schedules.front().ii <= enough)
       return plain;
     llvm::consumeError(plain.takeError());
     stages = most;
   }
-  return scheduling::solve(problem, options);
+  return solver.solve(problem, options);
 }
 
 /// Of the processor, so that a busy machine does not make the solver seem slow.
@@ -131,47 +135,65 @@ static double getThreadSeconds() {
   return static_cast<double>(now.tv_sec) + 1e-9 * static_cast<double>(now.tv_nsec);
 }
 
+void LoopEffort::spend(function_ref<void()> work) {
+  double start = getThreadSeconds();
+  work();
+  seconds += getThreadSeconds() - start;
+}
+
 namespace {
 struct Solve : aref::impl::ArefSolvePassBase<Solve> {
   Solve() = default;
-  explicit Solve(std::vector<SolvedLoop> &solved) : solved(&solved) {}
+  explicit Solve(Solving &shared) : shared(&shared) {}
 
   void runOnOperation() override {
     const Target *target = requireTarget(getOperation());
-    if (!target || failed(solveKernel(getOperation(), *target)))
+    std::vector<LoopEffort> efforts;
+    Solving alone{efforts, std::nullopt, {}};
+    if (!target || failed(solveKernel(getOperation(), *target, shared ? *shared : alone)))
       signalPassFailure();
   }
 
-  LogicalResult solveKernel(func::FuncOp kernel, const Target &target);
-  LogicalResult solveLoop(scf::ForOp loop, const Target &target, LoopBudget budget, size_t index,
-                          const llvm::json::Value &pins, unsigned &nextTurn);
+  static LogicalResult solveKernel(func::FuncOp kernel, const Target &target, Solving &solving);
 
-  std::vector<SolvedLoop> *solved = nullptr;
+  Solving *shared = nullptr;
 };
 } // namespace
 
-LogicalResult Solve::solveLoop(scf::ForOp loop, const Target &target, LoopBudget budget,
-                               size_t index, const llvm::json::Value &pins, unsigned &nextTurn) {
-  double start = getThreadSeconds();
+/// Once the hottest loop is of no use, neither are the others.
+static std::optional<int64_t> getUseful(const Solving &solving) {
+  if (solving.solved.empty() || !solving.useful)
+    return solving.useful;
+  bool lost = solving.solved.front().solution.schedules.front().ii > *solving.useful;
+  return lost ? std::optional<int64_t>(0) : std::nullopt;
+}
+
+static LogicalResult solveLoop(scf::ForOp loop, const Target &target, LoopBudget budget,
+                               size_t index, const llvm::json::Value &pins, unsigned &nextTurn,
+                               Solving &solving) {
+  scheduling::Solver &solver = solving.efforts[index].solver;
   LoopModel model(loop, target, budget);
   int64_t needed = scheduling::countRegistersInSequence(model.problem, model.computer);
   if (llvm::Error error = addPins(pins, model.problem))
     return emitError(loop.getLoc(), "the mapping does not fit this loop: ")
            << llvm::toString(std::move(error));
   MappingAttr mapping = getMapping(loop);
-  scheduling::SolverOptions options = {mapping.getWork().value_or(0),
-                                       mapping.getOptima().value_or(1), mapping.getSeed(),
-                                       /*explains=*/needed <= budget.registers};
+  bool fits = needed <= budget.registers;
+  scheduling::SolverOptions options = {.workLimit = mapping.getWork().value_or(0),
+                                       .count = mapping.getOptima().value_or(1),
+                                       .seed = mapping.getSeed(),
+                                       .explains = fits && !solving.useful,
+                                       .useful = getUseful(solving)};
   std::optional<int64_t> stages = model.problem.roles[model.computer].stages;
-  llvm::Expected<scheduling::Solution> solution = solveInFewStages(model, options);
+  llvm::Expected<scheduling::Solution> solution = solveInFewStages(solver, model, options);
   // Program order would take these registers too, and the assembler has the last word on them.
-  bool exceeds = !solution && !options.explains;
+  bool exceeds = !solution && !fits;
   if (exceeds) {
     llvm::consumeError(solution.takeError());
     model.problem.roles[model.computer].registers = needed;
     // The work is spent, which leaves what can be found without a search.
     options = {pins.getAsNull() ? 1 : options.workLimit, /*count=*/1, /*seed=*/std::nullopt};
-    solution = scheduling::solve(model.problem, options);
+    solution = solver.solve(model.problem, options);
   }
   if (!solution) {
     std::string reason = llvm::toString(solution.takeError());
@@ -193,14 +215,12 @@ LogicalResult Solve::solveLoop(scf::ForOp loop, const Target &target, LoopBudget
   if (narrowed)
     solution->proven = solution->bound.ii;
   model.apply(solution->schedules.front(), nextTurn);
-  double seconds = getThreadSeconds() - start;
-  if (solved)
-    solved->push_back({loop, model.problem, *solution, model.getLocations(), seconds, index,
-                       !pins.getAsNull(), narrowed, budget.cast.loads});
+  solving.solved.push_back({loop, model.problem, *solution, model.getLocations(), index,
+                            !pins.getAsNull(), narrowed, budget.cast.loads});
   return success();
 }
 
-LogicalResult Solve::solveKernel(func::FuncOp kernel, const Target &target) {
+LogicalResult Solve::solveKernel(func::FuncOp kernel, const Target &target, Solving &solving) {
   auto groups = kernel->getAttrOfType<IntegerAttr>(kGroupsAttr);
   if (!groups || contains<tile::GridOp, tile::DotOp, ParallelOp>(kernel))
     return kernel.emitError("scheduling needs a kernel that is split, and has no roles yet");
@@ -243,14 +263,19 @@ LogicalResult Solve::solveKernel(func::FuncOp kernel, const Target &target) {
       getRoom(kernel, loops.front(), target) < getPipelinedBytes(loops.front()))
     storeThroughSlots(kernel);
   unsigned nextTurn = 0;
+  solving.efforts.resize(std::max(solving.efforts.size(), loops.size()));
   for (auto [index, loop] : llvm::enumerate(loops)) {
     int64_t registers = cast.getFirstComputer() ? getComputeRegisters(kernel, cast, target)
                                                 : target.getEntryRegisters(groups.getInt());
     registers -= target.registers.reserve + mapping.getReserve().value_or(0);
     LoopBudget budget = {cast, groups.getInt(), registers, getRoom(kernel, loop, target),
                          getColumns(loop, target)};
-    if (failed(solveLoop(loop, target, budget, index, index < pins.size() ? pins[index] : nullptr,
-                         nextTurn)))
+    LogicalResult status = success();
+    solving.efforts[index].spend([&] {
+      status = solveLoop(loop, target, budget, index, index < pins.size() ? pins[index] : nullptr,
+                         nextTurn, solving);
+    });
+    if (failed(status))
       return failure();
     if (index == 0 && cast.computers > 1) {
       unsigned last = cast.getFirstComputer();
@@ -263,6 +288,6 @@ LogicalResult Solve::solveKernel(func::FuncOp kernel, const Target &target) {
   return success();
 }
 
-std::unique_ptr<Pass> aref::createArefSolvePass(std::vector<SolvedLoop> &solved) {
-  return std::make_unique<Solve>(solved);
+std::unique_ptr<Pass> aref::createArefSolvePass(Solving &solving) {
+  return std::make_unique<Solve>(solving);
 }

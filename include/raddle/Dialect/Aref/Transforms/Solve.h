@@ -17,7 +17,6 @@ struct SolvedLoop {
   scheduling::Solution solution;
   /// For each step, where its costliest op is in the source.
   std::vector<mlir::Location> locations;
-  double seconds;
   /// Its place in a mapping's `loops`, where loops that got no schedule count too.
   size_t index;
   /// Whether the mapping had pins for it.
@@ -28,8 +27,25 @@ struct SolvedLoop {
   bool hasLoader;
 };
 
-/// The pass, adding what it solves to `solved`, in the order of a mapping's `loops`.
-std::unique_ptr<mlir::Pass> createArefSolvePass(std::vector<SolvedLoop> &solved);
+/// What all compiles of one kernel have put into one of its loops.
+struct LoopEffort {
+  scheduling::Solver solver;
+  double seconds = 0;
+
+  /// Runs `work`, and adds its time.
+  void spend(llvm::function_ref<void()> work);
+};
+
+/// What one run of the pass shares with its caller. Loops are in the order of a mapping's `loops`.
+struct Solving {
+  /// It grows to the number of loops.
+  std::vector<LoopEffort> &efforts;
+  /// The greatest period of the hottest loop at which the result is of use.
+  std::optional<int64_t> useful;
+  std::vector<SolvedLoop> solved;
+};
+
+std::unique_ptr<mlir::Pass> createArefSolvePass(Solving &solving);
 
 /// An entry of a mapping's `loops` that pins all of `schedule`.
 llvm::json::Value getPins(const scheduling::Problem &problem, const scheduling::Schedule &schedule);
