@@ -49,7 +49,7 @@ public:
     if (problem.ii && *problem.ii < low)
       return fail("the pinned ii of {0} is {1} below the bound of {2}, which '{3}' sets",
                   *problem.ii, low - *problem.ii, low, solution.bound.limit);
-    low = problem.ii.value_or(low);
+    low = problem.ii.value_or(std::max(low, progress.proven));
     best = scheduleGreedily(problem, low);
     for (const Schedule &earlier : progress.schedules)
       if (!llvm::errorToBool(check(problem, earlier)))
@@ -201,7 +201,7 @@ private:
     if (stuck && low < best->ii) {
       budget.limited = true;
       gaveUp = !answered;
-      if (gaveUp)
+      if (gaveUp && budget.engine.getWork())
         progress.tooLarge = std::min<uint64_t>(progress.tooLarge, runs);
       improve(gaveUp ? 4 : 1);
     }

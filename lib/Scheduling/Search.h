@@ -14,6 +14,8 @@ struct Progress {
   std::vector<Schedule> schedules;
   /// The engine is not asked for a lower ii of a problem with this many runs.
   unsigned tooLarge;
+  /// No schedule of this very problem has a lower ii.
+  int64_t proven = 0;
   /// What this search took, but for the schedules that had a limit of their own.
   uint64_t work = 0;
 };

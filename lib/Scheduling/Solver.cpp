@@ -45,9 +45,13 @@ Expected<Solution> Solver::solve(const Problem &problem, const SolverOptions &op
   auto known = llvm::find_if(outcomes, answers);
   if (known == outcomes.end()) {
     Progress progress{{}, tooLarge};
-    for (const Outcome &outcome : outcomes)
-      if (outcome.solution)
-        progress.schedules.push_back(outcome.solution->schedules[0]);
+    for (const Outcome &outcome : outcomes) {
+      if (!outcome.solution)
+        continue;
+      progress.schedules.push_back(outcome.solution->schedules[0]);
+      if (outcome.problem == problem)
+        progress.proven = std::max(progress.proven, outcome.solution->proven);
+    }
     SolverOptions share = options;
     share.workLimit =
         std::min(share.workLimit ? share.workLimit : kDefaultWorkLimit, kMaxWorkLimit);

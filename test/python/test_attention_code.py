@@ -18,7 +18,8 @@ TENSOR_RATE = 2048
 
 
 def spec(size):
-    return rd.Spec((2, 4096, 16, size), rd.bfloat16)
+    """Long enough for the library to take its widest tiles."""
+    return rd.Spec((1, 16384, 32, size), rd.bfloat16)
 
 
 @functools.cache
@@ -71,7 +72,7 @@ def test_two_compiles_give_the_same_bytes(tmp_path):
         import pathlib, sys
         import raddle as rd
 
-        q, k, v = (rd.Spec((2, 4096, 16, 128), rd.bfloat16) for _ in range(3))
+        q, k, v = (rd.Spec((1, 16384, 32, 128), rd.bfloat16) for _ in range(3))
         [kernel] = rd.compile(rd.ops.attention, q, k, v, causal=True, target="sm_90a")
         pathlib.Path(sys.argv[1]).write_bytes(kernel.binary)
     """
@@ -97,7 +98,7 @@ def test_the_example_gets_the_librarys_schedule():
 
     attention = example("attention")
     assert len(inspect.getsourcelines(attention.__wrapped__)[0]) <= 30
-    arrays, lse = [spec(128) for _ in range(4)], rd.Spec((2, 16, 4096), rd.float32)
+    arrays, lse = [spec(128) for _ in range(4)], rd.Spec((1, 32, 16384), rd.float32)
     [kernel] = rd.compile(attention, *arrays, lse, 0.1, D=128, target="sm_90a")
     assert_clean_and_specialized(kernel.report)
     assert schedule(kernel) == schedule(compiled(128, True))

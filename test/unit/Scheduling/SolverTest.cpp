@@ -161,6 +161,15 @@ TEST(Solver, RemembersOnlyWhatAnswersTheQuestion) {
   EXPECT_EQ(again.work, first.work);
 }
 
+TEST(Solver, ASolveWithNoWorkDoesNotDiscourageTheNext) {
+  Problem problem = load("attention-d64");
+  Solver solver;
+  EXPECT_TRUE(cantFail(solver.solve(problem, {.workLimit = 1})).limited);
+  Solution solution = cantFail(solver.solve(problem, {.count = 2, .renews = false}));
+  EXPECT_EQ(solution.proven, 2487);
+  EXPECT_EQ(solution.schedules.size(), 2u);
+}
+
 TEST(Solver, CountsTheRegistersThatTheCheckerAsksFor) {
   for (uint64_t seed = 0; seed < 8; ++seed) {
     Problem problem = load(seed % 2 ? "attention" : "attention-backward");
