@@ -237,11 +237,12 @@ def test_float8_without_scales_into_another_type(interpreter):
 
 @pytest.mark.hopper
 @pytest.mark.parametrize("size", [128, *(pytest.param(d, marks=slow) for d in (64, 256))])
-@pytest.mark.parametrize("name", ["fp8", "ALiBi", "documents"])
+@pytest.mark.parametrize("name", ["fp8", "fp8, scaled", "ALiBi", "documents"])
 def test_nothing_spills(name, size):
-    x = rd.Spec((2, 4096, 4, size), rd.float8_e4m3fn if name == "fp8" else rd.bfloat16)
+    x = rd.Spec((2, 4096, 4, size), rd.bfloat16 if name in VARIANTS else rd.float8_e4m3fn)
     scales = dict.fromkeys(["q_scale", "k_scale", "v_scale"], rd.Spec((2, 4), rd.float32))
-    options = scales | {"causal": True} if name == "fp8" else VARIANTS[name][0]
+    fp8 = {"fp8": {}, "fp8, scaled": scales | {"causal": True}}
+    options = VARIANTS[name][0] if name in VARIANTS else fp8[name]
     [kernel] = rd.compile(rd.ops.attention, x, x, x, **options)
     assert_clean_and_specialized(kernel.report)
 

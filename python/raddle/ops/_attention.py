@@ -109,7 +109,8 @@ def choose_tile(
     if has_mods:
         return 128, 96 if size <= 64 else 64 if size <= 128 else 32, size
     if is_float8:
-        return 128, 128 if size <= 128 else 32, size
+        widest = 128 if size <= 64 or rd.target().tensor_columns else 112
+        return 128, widest if size <= 128 else 32, size
     if rd.target().tensor_columns:
         return 128, 128 if size <= 128 else 64, size
     queries, keys, masked_keys = TILES[size]
