@@ -38,8 +38,10 @@ static bool isParticular(const Mapping &mapping) {
 /// Schedules `other`, and says whether it is solved with a period of at most `longest`, and gives
 /// the same bits as `best`.
 static bool canReplace(Attempt &other, const Attempt &best, double longest) {
-  return succeeded(other.schedule(static_cast<int64_t>(longest))) && other.getHottest() &&
-         getPeriod(other) <= longest && other.sums == best.sums;
+  size_t index = best.getHottest()->index;
+  return succeeded(other.schedule({{index, static_cast<int64_t>(longest)}})) &&
+         other.getHottest() && other.getHottest()->index == index && getPeriod(other) <= longest &&
+         other.sums == best.sums;
 }
 
 /// In bytes of spills.

@@ -130,8 +130,8 @@ LogicalResult Attempt::runObserved(function_ref<void(OpPassManager &)> add) {
 }
 
 /// The source may be at any level that raddle-opt prints, and joins the passes there.
-LogicalResult Attempt::schedule(std::optional<int64_t> useful) {
-  solving.useful = useful;
+LogicalResult Attempt::schedule(std::optional<aref::Cutoff> cutoff) {
+  solving.cutoff = cutoff;
   return record([&]() -> LogicalResult {
     if (failed(applyMapping(kernel, mapping)) ||
         (request.options.observer && failed(request.options.observer("", *module))) ||

@@ -29,8 +29,8 @@ class Attempt {
 public:
   Attempt(const VariantRequest &request, Mapping mapping);
 
-  /// As far as the solver's schedule, on which it spends little if the period cannot be `useful`.
-  mlir::LogicalResult schedule(std::optional<int64_t> useful = std::nullopt);
+  /// As far as the solver's schedule, on which it spends little if it cannot meet the `cutoff`.
+  mlir::LogicalResult schedule(std::optional<aref::Cutoff> cutoff = std::nullopt);
   /// As far as proved roles.
   mlir::LogicalResult prove();
   /// As far as the assembly, and the binary if there is an assembler.

@@ -102,3 +102,15 @@ Annealed raddle::scheduling::lowerPressure(const Problem &problem, const Schedul
   }
   return {best, cooling.getWork()};
 }
+
+Schedule raddle::scheduling::wander(const Problem &problem, const Schedule &start, int64_t ii,
+                                    uint64_t moves, uint64_t seed) {
+  Walk walk(problem, retime(problem, start, {}, ii).value_or(start), ii);
+  std::mt19937_64 random(seed);
+  for (uint64_t move = 0; move < moves && !problem.steps.empty(); ++move) {
+    Edge turn = walk.getTurnAfter(random() % problem.steps.size());
+    if (walk.propose(turn, random() % 2, ii))
+      walk.accept();
+  }
+  return walk.get();
+}

@@ -23,6 +23,10 @@ Annealed lowerII(const Problem &problem, const Schedule &start, int64_t low, uin
 Annealed lowerPressure(const Problem &problem, const Schedule &start, uint64_t moves,
                        uint64_t limit);
 
+/// Makes every move that it can at an ii of `ii`, which is at least the start's.
+Schedule wander(const Problem &problem, const Schedule &start, int64_t ii, uint64_t moves,
+                uint64_t seed);
+
 } // namespace raddle::scheduling
 
 #endif // RADDLE_LIB_SCHEDULING_ANNEALING_H

@@ -201,7 +201,7 @@ private:
     if (stuck && low < best->ii) {
       budget.limited = true;
       gaveUp = !answered;
-      if (gaveUp && budget.engine.getWork())
+      if (gaveUp && budget.engine.getWork() && isUseful(best->ii))
         progress.tooLarge = std::min<uint64_t>(progress.tooLarge, runs);
       improve(gaveUp ? 4 : 1);
     }
@@ -214,7 +214,8 @@ private:
       ii += random() % (ii + 1);
     // An engine that has given up would not find the annealed schedule again.
     if (solvedAt != ii && ((gaveUp && !options.seed) || ask(problem, ii, 2) != Answer::Yes))
-      return {loosen(problem, relieve())};
+      return {options.seed ? wander(problem, *best, ii, runs * runs, *options.seed)
+                           : loosen(problem, relieve())};
 
     std::vector<Schedule> schedules;
     // These rule out the schedules so far, and all that differ from them only in minor choices.
@@ -279,7 +280,8 @@ private:
   }
 
   bool fits(const Problem &variant) {
-    return ask(variant, variant.ii.value_or(getCeiling(variant)), 4) == Answer::Yes;
+    int64_t ii = variant.ii.value_or(getCeiling(variant));
+    return scheduleGreedily(variant, ii) || ask(variant, ii, 4) == Answer::Yes;
   }
 
   /// Lowers `amount`, a part of `variant` that is enough, to the least above `lacking` that is.
@@ -290,6 +292,11 @@ private:
       (fits(variant) ? enough : lacking) = amount;
     }
     return amount = enough;
+  }
+
+  /// Less may be enough too, if the engine gave up on it.
+  std::string describe(int64_t need) const {
+    return (budget.limited ? "up to " : "") + std::to_string(need);
   }
 
   /// Says why there is no schedule, by finding what would have to be more generous.
@@ -318,7 +325,7 @@ private:
       variant.ii = std::max(*problem.ii, getCeiling(problem));
       if (fits(variant)) {
         int64_t need = findNeed(variant, *variant.ii, *problem.ii);
-        return fail("the loop needs an ii of {0}, {1} more than the pinned {2}", need,
+        return fail("the loop needs an ii of {0}, {1} more than the pinned {2}", describe(need),
                     need - *problem.ii, *problem.ii);
       }
     }
@@ -343,14 +350,14 @@ private:
     };
     if (int64_t excess = getExcess(variant.sharedBytes, problem.sharedBytes))
       return fail("the loop needs {0} bytes of shared memory, {1} more than the {2} there are",
-                  variant.sharedBytes, excess, problem.sharedBytes);
+                  describe(variant.sharedBytes), excess, problem.sharedBytes);
     if (int64_t excess = getExcess(variant.tensorBytes, problem.tensorBytes))
       return fail("the loop needs {0} bytes of tensor memory, {1} more than the {2} there are",
-                  variant.tensorBytes, excess, problem.tensorBytes);
+                  describe(variant.tensorBytes), excess, problem.tensorBytes);
     for (auto [role, real] : llvm::zip(variant.roles, problem.roles))
       if (int64_t excess = getExcess(role.registers, real.registers))
         return fail("role '{0}' needs {1} registers, {2} more than the {3} it has", role.name,
-                    role.registers, excess, real.registers);
+                    describe(role.registers), excess, real.registers);
     return fail("no schedule was found within the work limit");
   }
 

@@ -40,6 +40,8 @@ Expected<Solution> Solver::solve(const Problem &problem, const SolverOptions &op
     // A search that no useful ii cut short holds for any.
     if (!asked.useful || (outcome.solution && outcome.solution->schedules[0].ii <= asked.useful))
       asked.useful = options.useful;
+    if (outcome.solution)
+      asked.explains = options.explains;
     return asked == options && outcome.problem == problem;
   };
   auto known = llvm::find_if(outcomes, answers);

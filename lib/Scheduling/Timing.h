@@ -32,28 +32,6 @@ struct Edge {
   bool isTurn = false;
 };
 
-/// A run that has a group or a unit to itself for `cycles`, starting in period `lap`.
-struct Turn {
-  unsigned run;
-  int64_t lap, cycles;
-};
-
-/// The cyclic order in which runs take each unit, and each group of each role.
-class Orders {
-public:
-  Orders(const Problem &problem, const Runs &runs, const Schedule &schedule);
-
-  std::vector<Turn> &ofUnit(unsigned unit) { return orders[unit]; }
-  std::vector<Turn> &ofGroup(unsigned role, unsigned group) { return orders[firsts[role] + group]; }
-  void appendEdges(std::vector<Edge> &edges) const;
-  /// For each node, its place among the starts of the schedule.
-  llvm::ArrayRef<unsigned> getRanks() const { return ranks; }
-
-private:
-  std::vector<unsigned> firsts, ranks;
-  std::vector<std::vector<Turn>> orders;
-};
-
 /// The least times from 0 up that keep the edges, if there are any. If not, `cycle` gets some edges
 /// that cannot all be kept.
 std::optional<std::vector<int64_t>> findTimes(unsigned nodes, llvm::ArrayRef<Edge> edges,
@@ -74,8 +52,6 @@ std::vector<Edge> getFixedEdges(const Problem &problem, const Runs &runs);
 /// Those, and the edges of dependences and values under the schedule's roles and depths.
 std::vector<Edge> getEdgesOfData(const Problem &problem, const Runs &runs, const Schedule &schedule,
                                  llvm::ArrayRef<int64_t> slack = {});
-
-std::vector<Edge> addOrders(std::vector<Edge> edges, const Orders &orders);
 
 /// Gives the schedule the earliest times at `ii` that keep the edges, if there are any.
 bool applyEdges(const Problem &problem, const Runs &runs, Schedule &schedule,

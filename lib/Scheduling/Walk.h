@@ -4,7 +4,7 @@
 #ifndef RADDLE_LIB_SCHEDULING_WALK_H
 #define RADDLE_LIB_SCHEDULING_WALK_H
 
-#include "Timing.h"
+#include "Orders.h"
 
 namespace raddle::scheduling {
 

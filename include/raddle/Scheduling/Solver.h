@@ -40,9 +40,10 @@ struct SolverOptions {
   /// Whether to work out why a problem has no schedule, which may take two thirds of the limit
   /// more.
   bool explains = true;
-  /// Whether each schedule after the first gets the limit anew, or all share it.
+  /// Whether each schedule after the first gets as much work as the first, or all share that.
   bool renews = true;
-  /// The greatest ii that is of use. If that is out of reach, the result is any valid schedule.
+  /// The greatest ii that is of use. If that is out of reach, the result is any valid schedule that
+  /// is at hand, or else an error.
   std::optional<int64_t> useful = std::nullopt;
 
   bool operator==(const SolverOptions &) const = default;

@@ -35,6 +35,24 @@ func.func @loaded_tile_is_widened_before_it_is_transposed(%a: memref<?x?xi8>, %i
   return %w : tensor<64x32xi16>
 }
 
+// CHECK-LABEL: @only_a_transposition_with_one_use_moves
+// CHECK: tile.load
+// CHECK-NEXT: arith.extf
+// CHECK-NEXT: tile.transpose
+// CHECK: tile.load
+// CHECK-NEXT: tile.transpose
+// CHECK-NEXT: arith.extf
+func.func @only_a_transposition_with_one_use_moves(%a: memref<?x?xf16>, %i: index, %j: index)
+    -> (!t, !t, !h) {
+  %x = tile.load %a[%i, %i] : memref<?x?xf16> -> !h
+  %xt = tile.transpose %x [1, 0] : !h -> !h
+  %xw = arith.extf %xt : !h to !t
+  %y = tile.load %a[%j, %j] : memref<?x?xf16> -> !h
+  %yt = tile.transpose %y [1, 0] : !h -> !h
+  %yw = arith.extf %yt : !h to !t
+  return %xw, %yw, %yt : !t, !t, !h
+}
+
 // CHECK-LABEL: @narrow_sum_is_widened
 // CHECK: arith.extf
 // CHECK: tile.reduce sum {{.*}} -> tensor<64xf32>

@@ -145,6 +145,18 @@ private:
   Schedule schedule;
 };
 
+/// With no work for the engine, a seed makes random moves, and the checker sees where they end.
+TEST(Walk, KeepsSchedulesValid) {
+  int walked = 0;
+  for (uint64_t seed = 0; seed < 2000; ++seed) {
+    llvm::Expected<Solution> solution = solve(makeProblem(seed), {.workLimit = 1, .seed = seed});
+    walked += static_cast<bool>(solution);
+    std::string error = llvm::toString(solution.takeError());
+    ASSERT_FALSE(llvm::StringRef(error).contains("internal")) << seed << ": " << error;
+  }
+  EXPECT_GT(walked, 1000);
+}
+
 TEST(Exhaustive, FindsTheSameOptimum) {
   const char *wanted = getenv("RADDLE_SCHEDULING_SEEDS");
   int seeds = wanted ? atoi(wanted) : 40, aboveBound = 0, impossible = 0;

@@ -156,7 +156,7 @@ TEST(Solver, RemembersOnlyWhatAnswersTheQuestion) {
   EXPECT_EQ(cantFail(solver.solve(problem, {.useful = 2486})).proven, 2487);
   Solution first = cantFail(solver.solve(problem, {.useful = 2487}));
   EXPECT_EQ(first.schedules[0].ii, 2487);
-  Solution again = cantFail(solver.solve(problem));
+  Solution again = cantFail(solver.solve(problem, {.explains = false}));
   EXPECT_EQ(printSchedule(problem, again.schedules[0]), printSchedule(problem, first.schedules[0]));
   EXPECT_EQ(again.work, first.work);
 }
@@ -168,6 +168,22 @@ TEST(Solver, ASolveWithNoWorkDoesNotDiscourageTheNext) {
   Solution solution = cantFail(solver.solve(problem, {.count = 2, .renews = false}));
   EXPECT_EQ(solution.proven, 2487);
   EXPECT_EQ(solution.schedules.size(), 2u);
+}
+
+TEST(Solver, SeedsGiveOtherOrdersWithoutTheEngine) {
+  Problem problem = load("scan");
+  std::set<std::vector<unsigned>> orders;
+  for (uint64_t seed = 0; seed < 4; ++seed)
+    orders.insert(
+        getOrder(cantFail(solve(problem, {.workLimit = 1, .seed = seed})).schedules[0], 1));
+  EXPECT_EQ(orders.size(), 4u);
+}
+
+TEST(Solver, SaysWhenItHasNotFoundTheLeastThatIsNeeded) {
+  Problem problem = load("scan");
+  problem.roles[1].registers = 160;
+  std::string error = llvm::toString(solve(problem).takeError());
+  EXPECT_NE(error.find("needs up to 1"), std::string::npos) << error;
 }
 
 TEST(Solver, CountsTheRegistersThatTheCheckerAsksFor) {

@@ -160,12 +160,17 @@ struct Solve : aref::impl::ArefSolvePassBase<Solve> {
 };
 } // namespace
 
-/// Once the hottest loop is of no use, neither are the others.
-static std::optional<int64_t> getUseful(const Solving &solving) {
-  if (solving.solved.empty() || !solving.useful)
-    return solving.useful;
-  bool lost = solving.solved.front().solution.schedules.front().ii > *solving.useful;
-  return lost ? std::optional<int64_t>(0) : std::nullopt;
+/// Once a loop has missed the cutoff, the later ones are of no use.
+static std::optional<int64_t> getUseful(const Solving &solving, size_t index) {
+  const std::optional<Cutoff> &cutoff = solving.cutoff;
+  if (!cutoff || index < cutoff->index)
+    return std::nullopt;
+  if (index == cutoff->index)
+    return cutoff->ii;
+  bool met = llvm::any_of(solving.solved, [&](const SolvedLoop &loop) {
+    return loop.index == cutoff->index && loop.solution.schedules.front().ii <= cutoff->ii;
+  });
+  return met ? std::nullopt : std::optional<int64_t>(0);
 }
 
 static LogicalResult solveLoop(scf::ForOp loop, const Target &target, LoopBudget budget,
@@ -182,8 +187,8 @@ static LogicalResult solveLoop(scf::ForOp loop, const Target &target, LoopBudget
   scheduling::SolverOptions options = {.workLimit = mapping.getWork().value_or(0),
                                        .count = mapping.getOptima().value_or(1),
                                        .seed = mapping.getSeed(),
-                                       .explains = fits && !solving.useful,
-                                       .useful = getUseful(solving)};
+                                       .explains = fits && !solving.cutoff,
+                                       .useful = getUseful(solving, index)};
   std::optional<int64_t> stages = model.problem.roles[model.computer].stages;
   llvm::Expected<scheduling::Solution> solution = solveInFewStages(solver, model, options);
   // Program order would take these registers too, and the assembler has the last word on them.

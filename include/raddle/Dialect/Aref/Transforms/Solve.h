@@ -36,12 +36,17 @@ struct LoopEffort {
   void spend(llvm::function_ref<void()> work);
 };
 
+/// The greatest period of one loop at which a compile is of use.
+struct Cutoff {
+  size_t index;
+  int64_t ii;
+};
+
 /// What one run of the pass shares with its caller. Loops are in the order of a mapping's `loops`.
 struct Solving {
   /// It grows to the number of loops.
   std::vector<LoopEffort> &efforts;
-  /// The greatest period of the hottest loop at which the result is of use.
-  std::optional<int64_t> useful;
+  std::optional<Cutoff> cutoff;
   std::vector<SolvedLoop> solved;
 };
 
