@@ -13,6 +13,8 @@
 namespace raddle::scheduling {
 namespace {
 
+constexpr int64_t kFewSteps = 64;
+
 /// A role for each step: its team's first, or with `spread` the one that has least to do so far.
 std::vector<unsigned> chooseRoles(const Problem &problem, const Teams &teams, bool spread) {
   std::vector<int64_t> loads(problem.roles.size());
@@ -214,11 +216,14 @@ std::optional<Schedule> scheduleGreedily(const Problem &problem, int64_t low) {
   std::set<std::vector<unsigned>> choices{chooseRoles(problem, teams, false),
                                           chooseRoles(problem, teams, true)},
       orders{order, sortSteps(problem, 5)};
+  // A try takes time with the square of the steps, so many steps get fewer tries.
+  int64_t count = std::ssize(problem.steps);
+  int64_t stride = std::clamp<int64_t>(count * count / (kFewSteps * kFewSteps), 1, 16);
   for (const std::vector<unsigned> &roles : choices) {
     offer(placeInSequence(problem, roles, order));
     // Compaction takes off the excess, so it is worth going somewhat past the best so far.
     for (int64_t ii = low; best ? best->ii > low && ii < best->ii + best->ii / 4 : ii <= ceiling;
-         ii += 1 + ii / 32 + (ii - low) / 16) {
+         ii += 1 + ii * stride / 32 + (ii - low) / 16) {
       offer(Overlapper(problem, roles, ii, ii).run(order, false));
       for (const std::vector<unsigned> &delayed : orders)
         for (int64_t lag : {ii, longest, 2 * longest})

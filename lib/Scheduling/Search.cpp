@@ -50,6 +50,8 @@ public:
       return fail("the pinned ii of {0} is {1} below the bound of {2}, which '{3}' sets",
                   *problem.ii, low - *problem.ii, low, solution.bound.limit);
     low = problem.ii.value_or(std::max(low, progress.proven));
+    if (!isUseful(low))
+      return fail("no schedule has a useful ii");
     best = scheduleGreedily(problem, low);
     for (const Schedule &earlier : progress.schedules)
       if (!llvm::errorToBool(check(problem, earlier)))
@@ -145,8 +147,6 @@ private:
   }
 
   Error findFirst() {
-    if (!isUseful(low))
-      return fail("no schedule has a useful ii");
     if (!problem.ii && tryII(low, 4) == Answer::Yes)
       return Error::success();
     switch (tryII(problem.ii.value_or(getCeiling(problem)), 1)) {
@@ -180,8 +180,6 @@ private:
 
   /// A schedule at one ii stretches to every greater one, so a refusal proves all below it too.
   void minimize() {
-    if (!isUseful(low))
-      return;
     improve(1);
     bool stuck = runs >= progress.tooLarge, answered = false;
     for (unsigned round = 0; !stuck && low < best->ii && isUseful(low); ++round) {

@@ -163,6 +163,17 @@ def test_decode_moves_little_more_than_the_live_cache(target, page, heads, cache
     assert live <= moved.read + moved.written <= 1.05 * live
 
 
+@pytest.mark.parametrize(
+    ("size", "entry"), [(64, np.int32), pytest.param(128, np.int64, marks=slow)]
+)
+def test_decode_leaves_room_for_a_large_table(emulator, size, entry):
+    lengths = [2048, 97, 3000, 512]
+    q, k, v, table, counts = paged(lengths, 1, size, dtype=bfloat16, cached=e4m3, **WIDE)
+    with rd.count_global_bytes() as moved:
+        check(q, k, v, table.astype(entry), counts, causal=True)
+    assert moved.read + moved.written <= 1.05 * 2 * sum(lengths) * k[0, 0].nbytes
+
+
 @pytest.mark.parametrize("factor", [2.0**100, 2.0**-100])
 def test_queries_beyond_float16_meet_an_fp8_cache(interpreter, factor):
     q, *others = paged([70], 16, 64, dtype=bfloat16, cached=e4m3)

@@ -153,13 +153,19 @@ def _choose_tile(rows: Any, head_size: Any, cached: rd.DType) -> tuple[int, int,
     return height, 128 if height > 64 and size <= 128 else 64, size
 
 
-def _count_workers(q: Any, k: Any, rows: Any, capacity: Any, tile: Any) -> tuple[Any, Any] | None:
+def _count_workers(
+    q: Any, k: Any, table: Any, rows: Any, capacity: Any, tile: Any
+) -> tuple[Any, Any] | None:
     """How many share the keys of one tile of rows, and the least steps of a piece."""
     tiles = k.shape[2] * rd.cdiv(rows, tile[0])
     places = rd.target().processors * (1 if rd.target().has_roles else 2)
     with rd.tuning():
         # A result is written and read in float32, and a key comes with a value.
         keys = _LEAST_GAIN * min(rows, _BOUND_BY_MEMORY) * 4 // k.dtype.itemsize
+        # Where the table's entries already add more than a piece may, a piece adds half as much.
+        page_bytes = 2 * k.shape[1] * tile[2] * k.dtype.itemsize
+        if table is not None and _LEAST_GAIN * table.dtype.itemsize > page_bytes:
+            keys *= 2
         is_full = rows > tile[0] and q.shape[0] * tiles >= places
         if is_full or capacity < 2 * keys or not 0 < 2 * tiles <= places:
             return None
@@ -221,7 +227,9 @@ def attention_paged(
     sequences = page_table, lengths, starts, capacity
     group = max(int(heads // kv_heads), 1) if kv_heads > 0 else 1
     tile = _choose_tile(queries * group, size, k_cache.dtype)
-    sharing = _count_workers(q, k_cache, queries * group, capacity, tile) if split else None
+    sharing = (
+        _count_workers(q, k_cache, page_table, queries * group, capacity, tile) if split else None
+    )
 
     o: rd.Array = rd.empty(q.shape, q.dtype, like=q)
     lse = rd.empty((batch, heads, queries), rd.float32, like=q) if return_lse else None

@@ -152,7 +152,7 @@ TEST(Solver, RemembersOnlyWhatAnswersTheQuestion) {
   Problem problem = load("attention-d64");
   Solver solver;
   // The bound is 2370, and the optimum 2487.
-  EXPECT_EQ(cantFail(solver.solve(problem, {.useful = 2369})).work, 0u);
+  EXPECT_TRUE(llvm::errorToBool(solver.solve(problem, {.useful = 2369}).takeError()));
   EXPECT_EQ(cantFail(solver.solve(problem, {.useful = 2486})).proven, 2487);
   Solution first = cantFail(solver.solve(problem, {.useful = 2487}));
   EXPECT_EQ(first.schedules[0].ii, 2487);

@@ -197,7 +197,9 @@ static LogicalResult solveLoop(scf::ForOp loop, const Target &target, LoopBudget
     llvm::consumeError(solution.takeError());
     model.problem.roles[model.computer].registers = needed;
     // The work is spent, which leaves what can be found without a search.
-    options = {pins.getAsNull() ? 1 : options.workLimit, /*count=*/1, /*seed=*/std::nullopt};
+    options = {.workLimit = pins.getAsNull() ? 1 : options.workLimit,
+               .seed = std::nullopt,
+               .useful = options.useful};
     solution = solver.solve(model.problem, options);
   }
   if (!solution) {
